@@ -1,0 +1,1 @@
+"""Hybrid-quality gaps, forces and stresses of halide perovskites at the cost of PBE."""

@@ -1,0 +1,1 @@
+"""Integrals, meshes and the SCF. Units and conventions are in docs/conventions.md."""
