@@ -11,3 +11,10 @@ class InputError(DeltaKSError, ValueError):
 
 class ConvergenceError(DeltaKSError, RuntimeError):
     """An SCF that gave no trustworthy solution."""
+
+
+class NoGapError(ConvergenceError):
+    """Valence and conduction bands touch or overlap."""
+
+    def __init__(self, message: str = "the structure has no band gap, and metals are not supported") -> None:
+        super().__init__(message)

@@ -1,0 +1,39 @@
+"""The rattled cells that the benchmarks share. Needs only ASE, so that a peer's Python can import it."""
+
+import numpy as np
+from ase import Atoms
+
+LATTICE = {
+    "CsPbI3": 6.29, "CsPbBr3": 5.95, "CsPbCl3": 5.68, "CsSnI3": 6.22, "CsSnBr3": 5.85, "CsSnCl3": 5.60,
+    "RbGeI3": 5.92, "KGeBr3": 5.52, "NaSnCl3": 5.55,
+    "Cs2AgBiBr6": 11.35, "Cs2AgInCl6": 10.60, "Cs2NaSbI6": 12.20, "MAPbI3": 6.35,
+}  # fmt: skip
+MAIN = tuple(LATTICE)[:6]
+
+
+def rattled(name: str, seed: int = 0) -> Atoms:
+    """The cubic perovskite `name`, with every atom displaced by about 0.08 Å (hydrogen by less)."""
+    a = LATTICE[name]
+    if name == "MAPbI3":
+        atoms = Atoms("PbI3", scaled_positions=np.vstack([[0, 0, 0], np.eye(3) / 2]), cell=[a] * 3, pbc=True)
+        ring = np.array([[0, np.cos(t), np.sin(t)] for t in np.arange(3) * 2 * np.pi / 3])
+        x = np.array([1.0, 0, 0])
+        ion = Atoms("CNH6", [-0.75 * x, 0.74 * x, *(1.04 * ring - 1.10 * x), *(-0.96 * ring + 1.12 * x)])
+        ion.rotate(25, (0, 1, 2))
+        ion.rattle(0.02, seed)
+        ion.translate([a / 2] * 3)
+        atoms.rattle(0.08, seed)
+        return atoms + ion
+    if name.endswith("6"):
+        sites = np.vstack([[0.25] * 3, [0.75] * 3, [0.5] * 3, [0] * 3, np.eye(3) * 0.247, -np.eye(3) * 0.247])
+        atoms = Atoms(name, positions=sites * a, cell=(1 - np.eye(3)) * a / 2, pbc=True)
+    else:
+        sites = np.vstack([[0.5] * 3, [0] * 3, np.eye(3) / 2])
+        atoms = Atoms(name, scaled_positions=sites, cell=[a] * 3, pbc=True)
+    atoms.rattle(0.08, seed + 100 * list(LATTICE).index(name))
+    return atoms
+
+
+def kmesh(name: str) -> tuple[int, int, int]:
+    """A Γ-centred mesh that holds the cell's band edges."""
+    return (4, 4, 4) if len(rattled(name)) == 5 else (2, 2, 2)

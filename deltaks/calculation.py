@@ -1,0 +1,168 @@
+"""One structure, one method: the SCF and what follows from it. Every interface goes through here."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+from ase.geometry import minkowski_reduce
+
+from deltaks import defaults, limits
+from deltaks.engine import scf
+from deltaks.engine.crystal import Crystal
+from deltaks.engine.edges import Edges, find_edges
+from deltaks.engine.eigensolver import Eigensolver
+from deltaks.engine.kpoints import gamma_centred
+from deltaks.engine.mixing import Mixer
+from deltaks.engine.species import Species
+from deltaks.engine.symmetry import match
+from deltaks.engine.system import System
+from deltaks.errors import InputError, NoGapError
+from deltaks.methods import METHODS, Meshes, reach, terms_of
+
+if TYPE_CHECKING:
+    from deltaks.model.functional import DeltaModel
+
+SMALL_STRAIN = 0.04  # meshes are kept up to this strain
+SMALL_MOVE = 1.0  # bohr; up to here the last density matrix is a better guess than free atoms
+SUSPECT_GAP = 0.02  # below this, the bands may cross between k-points, and the edges are searched for at once
+ROUGH_TOLERANCE = 3e-4  # of the SCF that precedes the first use of an expensive term
+
+
+@dataclass(frozen=True)
+class Options:
+    method: str = "delta"
+    model: "DeltaModel | None" = None
+    cutoff: float | None = None  # hartree
+    device: str = "cpu"
+    symmetry: bool = True
+    convergence: scf.Convergence = field(default_factory=scf.Convergence)
+
+    def __post_init__(self) -> None:
+        if self.method not in METHODS:
+            raise InputError(f"unknown method '{self.method}': choose from {', '.join(METHODS)}")
+        if (self.model is None) == (self.method == "delta"):
+            raise InputError(
+                f"a model goes with method 'delta' and no other, but the method is '{self.method}'"
+            )
+        if self.device.partition(":")[0] not in ("cpu", "cuda"):
+            raise InputError(f"unknown device '{self.device}': choose cpu or cuda")
+        if self.device != "cpu" and not torch.cuda.is_available():
+            raise InputError(f"device '{self.device}' was asked for, but torch finds no GPU")
+
+
+@dataclass(frozen=True, eq=False)
+class Restart:
+    """What a solution hands on to the next, without the memory that its terms hold."""
+
+    system: System
+    meshes: Meshes
+    density: torch.Tensor
+    mixer: Mixer
+    options: Options
+
+
+def strain_between(lattice: np.ndarray, other: np.ndarray) -> float:
+    return float(np.linalg.norm(np.linalg.solve(lattice, other) - np.eye(3), 2))
+
+
+class Calculation:
+    """In atomic units. `kpoints` are fractional, of equal weight, and cover the whole zone."""
+
+    def __init__(self, cell: Any, kpoints: np.ndarray, options: Options, restart: Restart | None = None):
+        lattice = cell.lattice_vectors()
+        if (
+            restart
+            and strain_between(restart.meshes.lattice, restart.system.crystal.reduction @ lattice)
+            > SMALL_STRAIN
+        ):
+            restart = None
+        reduction = restart.system.crystal.reduction if restart else minkowski_reduce(lattice)[1]
+
+        def tail(species: Sequence[Species]) -> float:
+            default = all(map(defaults.has_default_basis, species))
+            return defaults.TAIL if default else math.sqrt(cell.precision)
+
+        self.options, self.crystal = options, Crystal.from_cell(cell, tail, options.device, reduction)
+        crystal = self.crystal
+        if len(crystal.slots) <= crystal.occupied:
+            raise InputError("the basis has no function left for an empty band")
+        if options.model is not None:
+            options.model.check({species.symbol: species.fingerprint for species in crystal.species})
+        if options.method == "hse06" and (match(kpoints, -kpoints) == len(kpoints)).any():
+            raise InputError("hse06 needs a k-mesh that holds −k with each k: shift it by 0 or half a step")
+        basis_cutoff = max(map(defaults.default_cutoff, crystal.species))
+        lattice = restart.meshes.lattice if restart else reduction @ lattice
+        self.meshes = Meshes(lattice, options.cutoff or basis_cutoff, basis_cutoff, len(kpoints))
+        limits.check_memory(crystal, self.meshes, options.method)
+        self.system = System(
+            crystal, crystal.to_engine(kpoints), reach(options.method, self.meshes), options.symmetry
+        )
+        self.terms = terms_of(options.method, self.system, self.meshes, options.model)
+        self._guess, self._mixer = None, Mixer()
+        if restart and self._follows(restart):
+            self._guess = self.system.carried_over(restart.system, restart.density)
+            if restart.options == options:
+                self._mixer = restart.mixer
+
+    def _follows(self, restart: Restart) -> bool:
+        old = restart.system.crystal
+        if old.shells is not self.crystal.shells or not np.array_equal(old.kinds, self.crystal.kinds):
+            return False
+        lattice, fractional = self.crystal.geometry.numpy()
+        moves = fractional - old.geometry.numpy()[1]
+        return bool(np.linalg.norm((moves - np.rint(moves)) @ lattice, axis=1).max() < SMALL_MOVE)
+
+    def solve(self, guess: torch.Tensor | None = None) -> scf.Solution:
+        """Runs the SCF, from the density matrix `guess` if there is one. It raises unless it ends with a gap."""
+        system, convergence = self.system, self.options.convergence
+        guess = self._guess if guess is None else guess
+        if guess is None:
+            guess, cheap = system.atomic_density(), [term for term in self.terms if not term.expensive]
+            if len(cheap) < len(self.terms):
+                rough = replace(convergence, tolerance=ROUGH_TOLERANCE, needs_gap=False)
+                guess = scf.converge(system, cheap, guess, rough, self._mixer).density
+        self.solution = scf.converge(system, self.terms, guess, convergence, self._mixer)
+        # The gap is most often narrowest at the zone's corners, which an odd mesh misses.
+        corners = system.operations.reduce(gamma_centred((2, 2, 2)))[1]
+        corners = Eigensolver(system, gamma_centred((2, 2, 2))[corners]).energies(
+            self.solution.hamiltonian.float()
+        )
+        narrow = scf.gap_of(torch.cat([self.solution.bands, corners]), self.crystal.occupied) < SUSPECT_GAP
+        if narrow:
+            self.edges  # noqa: B018 (raises if there is no gap)
+        return self.solution
+
+    @property
+    def restart(self) -> Restart:
+        return Restart(self.system, self.meshes, self.solution.density, self._mixer, self.options)
+
+    @property
+    def occupied_shift(self) -> float:
+        return sum(term.occupied_shift for term in self.terms)
+
+    def shifted(self, bands: torch.Tensor) -> np.ndarray:
+        """The Hamiltonian's eigenvalues (k, band) as band energies."""
+        return bands.cpu().numpy() + self.occupied_shift * (np.arange(bands.shape[1]) < self.crystal.occupied)
+
+    def bands(self, kpoints: np.ndarray) -> np.ndarray:
+        """(k, band) at any fractional k-points of the user's cell."""
+        solver = Eigensolver(self.system, self.crystal.to_engine(kpoints))
+        return self.shifted(solver.energies(self.solution.hamiltonian))
+
+    @cached_property
+    def edges(self) -> Edges:
+        """With k-points as fractions of the user's cell."""
+        found = find_edges(self.system, self.solution.hamiltonian, self.solution.bands)
+        if found.gap < scf.SMALLEST_GAP:
+            raise NoGapError
+        shift, to_user = self.occupied_shift, self.crystal.to_user
+        parts = zip((found.valence, found.conduction, found.direct), (shift, 0, -shift), strict=True)
+        return Edges(*(replace(e, energy=e.energy + s, kpoint=to_user(e.kpoint)) for e, s in parts))
+
+    @cached_property
+    def forces_and_stress(self) -> tuple[np.ndarray, np.ndarray]:
+        return scf.forces_and_stress(self.system, self.terms, self.solution)

@@ -1,0 +1,65 @@
+"""The default basis, pseudopotential, cutoff and k-spacing. docs/accuracy.md shows how they were settled."""
+
+import json
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from deltaks.engine.radial import WAVE_STEP, WAVES
+from deltaks.engine.species import Species, basis_shells
+from deltaks.errors import InputError
+
+BASIS = "deltaks-dzp"
+PSEUDO = "gth-pbe"
+TAIL = 1e-3  # the share of its norm that a default basis function loses when it is given a finite range
+# fmt: off
+CUTOFFS = {
+    "H": 90.0, "C": 110.0, "N": 140.0, "Na": 42.0, "K": 90.0, "Rb": 70.0, "Cs": 42.0, "Ge": 55.0, "Sn": 42.0,
+    "Pb": 42.0, "Ag": 80.0, "In": 100.0, "Sb": 42.0, "Bi": 42.0, "Cl": 68.0, "Br": 52.0, "I": 42.0,
+}
+KSPACINGS = {
+    "H": 0.25, "C": 0.25, "N": 0.25, "Na": 0.25, "K": 0.25, "Rb": 0.25, "Cs": 0.25, "Ge": 0.165, "Sn": 0.165,
+    "Pb": 0.19, "Ag": 0.2, "In": 0.2, "Sb": 0.2, "Bi": 0.2, "Cl": 0.25, "Br": 0.165, "I": 0.15,
+}
+# fmt: on
+
+
+@cache
+def _table() -> dict[str, list[Any]]:
+    return json.loads((Path(__file__).parent / "engine" / "basis.json").read_text(encoding="utf-8"))
+
+
+def default_basis(symbols: Iterable[str]) -> dict[str, list[Any]]:
+    """The default basis of these elements, as PySCF's `Cell.basis` takes it."""
+    if missing := sorted(set(symbols) - set(_table())):
+        raise InputError(f"no default basis for {', '.join(missing)}: name one, such as gth-dzvp-molopt-sr")
+    return {symbol: _table()[symbol] for symbol in symbols}
+
+
+def default_pseudo(symbols: Iterable[str]) -> dict[str, str]:
+    """PySCF's gth-pbe, except that its nine-electron sodium is too hard for any affordable mesh."""
+    return {symbol: "gth-pbe-q1" if symbol == "Na" else PSEUDO for symbol in symbols}
+
+
+def has_default_basis(species: Species) -> bool:
+    exponents = {primitive[0] for shell in _table().get(species.symbol, []) for primitive in shell[1:]}
+    return exponents == {exponent for function in species.basis for exponent in function.exponents}
+
+
+def default_cutoff(species: Species) -> float:
+    """The density mesh's cutoff for one species, in hartree."""
+    if has_default_basis(species):
+        return CUTOFFS[species.symbol]
+    # Another basis: three times the kinetic energy past which 10⁻⁴ of the free atom's electrons lie.
+    spectra = basis_shells((species,), 1e-4).spectra
+    shares = sum(n * (f[0, 0].numpy() * WAVES) ** 2 for n, f in zip(species.electrons, spectra, strict=False))
+    beyond = np.cumsum(np.flip(shares))[::-1] * WAVE_STEP * 2 / np.pi
+    return max(min(CUTOFFS.values()), 1.5 * float(WAVES[np.count_nonzero(beyond > 1e-4) - 1]) ** 2)
+
+
+def default_kspacing(symbols: Iterable[str]) -> float:
+    """In 1/Å. Elements that narrow the gap sharpen the band edges, and need a denser mesh."""
+    return min(KSPACINGS.get(symbol, min(KSPACINGS.values())) for symbol in symbols)

@@ -1,0 +1,92 @@
+"""Diagonalisation, a few k-points at a time, so that memory does not grow with their number."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from deltaks.engine.bloch import is_real
+from deltaks.engine.sites import batch_size
+from deltaks.engine.system import System
+
+DEPENDENT = 1e-6  # combinations of basis functions with a smaller norm² are left out, as in PySCF
+LEFT_OUT = 1e3  # the energy that they are listed at
+BATCH_ELEMENTS = 250_000
+CACHE_BYTES = 2**28
+
+
+def orthonormaliser(overlap: Tensor) -> Tensor:
+    """X with X† S X = 1, but for zero columns in place of linearly dependent combinations."""
+    identity = torch.eye(overlap.shape[-1], dtype=overlap.dtype, device=overlap.device)
+    factor, failed = torch.linalg.cholesky_ex(overlap)
+    if not failed.any():
+        inverse = torch.linalg.solve_triangular(factor.mH, identity, upper=True)
+        if torch.linalg.matrix_norm(inverse).max() ** 2 < 1 / DEPENDENT:  # bounds 1 / the least norm²
+            return inverse
+    norms, vectors = torch.linalg.eigh(overlap)
+    return vectors * torch.where(norms > DEPENDENT, norms.abs().rsqrt(), 0)[:, None]
+
+
+class Eigensolver:
+    """Solves H c = ε S c at fixed k-points."""
+
+    def __init__(self, system: System, kpoints: np.ndarray) -> None:
+        self.system, self.kpoints = system, system.geometry.tensor(kpoints)
+        self.size = len(system.crystal.slots)
+        count = batch_size(system.device, max(2, BATCH_ELEMENTS // self.size**2))
+        real = is_real(self.kpoints)
+        groups = real.nonzero()[:, 0], (~real).nonzero()[:, 0]
+        self.batches = [batch for group in groups if len(group) for batch in group.split(count)]
+        self._cache: list[Tensor] = []
+
+    def _bases(self) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+        bloch, overlap = self.system.bloch, None
+        for i, batch in enumerate(self.batches):
+            phases = bloch.phases(self.kpoints[batch])
+            if i < len(self._cache):
+                yield batch, phases, self._cache[i]
+                continue
+            overlap = bloch.group(self.system.overlap) if overlap is None else overlap
+            basis = orthonormaliser(bloch.matrices(overlap, phases))
+            if i == len(self._cache) and sum(x.nbytes for x in [basis, *self._cache]) < CACHE_BYTES:
+                self._cache.append(basis)
+            yield batch, phases, basis
+
+    def _matrices(self, hamiltonian: Tensor) -> Iterator[tuple[Tensor, Tensor, Tensor, Tensor]]:
+        grouped = self.system.bloch.group(hamiltonian)
+        for batch, phases, basis in self._bases():
+            matrix = self.system.bloch.matrices(grouped, phases)
+            basis = basis.to(matrix.dtype)
+            matrix = basis.mH @ (matrix @ basis)
+            diagonal = matrix.diagonal(dim1=1, dim2=2)
+            diagonal += LEFT_OUT * (diagonal == 0)
+            yield batch, phases, basis, matrix
+
+    def energies(self, hamiltonian: Tensor) -> Tensor:
+        """(k, band)."""
+        energies = hamiltonian.new_empty(len(self.kpoints), self.size)
+        for batch, _, _, matrix in self._matrices(hamiltonian):
+            energies[batch] = torch.linalg.eigvalsh(matrix)
+        return energies
+
+    def states(self, hamiltonian: Tensor, bands: int | None = None) -> Iterator[tuple[Tensor, ...]]:
+        """Batches of k-point indices, their phases, all energies and the lowest `bands` orbitals."""
+        for batch, phases, basis, matrix in self._matrices(hamiltonian):
+            energies, vectors = torch.linalg.eigh(matrix)
+            yield batch, phases, energies, basis @ vectors[..., :bands]
+
+    def occupy(self, hamiltonian: Tensor, weighted: bool) -> tuple[Tensor, list[Tensor]]:
+        """Band energies, the density matrix and, if asked for, the energy-weighted density matrix."""
+        system, occupied = self.system, self.system.crystal.occupied
+        weights = system.geometry.tensor(2 * system.weights).to(hamiltonian.dtype)
+        energies = hamiltonian.new_empty(len(self.kpoints), self.size)
+        shape = *system.bloch.members.shape, system.shells.size**2
+        sums = [hamiltonian.new_zeros(shape) for _ in range(1 + weighted)]
+        for batch, phases, levels, orbitals in self.states(hamiltonian, occupied):
+            energies[batch] = levels
+            filled = orbitals * weights[batch, None, None]
+            system.bloch.accumulate(sums[0], filled @ orbitals.mH, phases)
+            if weighted:
+                system.bloch.accumulate(sums[1], filled * levels[:, None, :occupied] @ orbitals.mH, phases)
+        return energies.double(), [system.symmetrise.tiles(system.bloch.ungroup(s)) for s in sums]

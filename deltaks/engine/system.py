@@ -1,0 +1,62 @@
+"""A crystal with its pair list, k-points and symmetry: what every term is built on."""
+
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from deltaks.engine.bloch import Bloch
+from deltaks.engine.crystal import Crystal
+from deltaks.engine.geometry import Geometry
+from deltaks.engine.pairs import Pairs
+from deltaks.engine.symmetry import Operations, Symmetriser
+from deltaks.engine.twocentre import two_centre
+
+
+class System:
+    def __init__(self, crystal: Crystal, kpoints: np.ndarray, reach: float, symmetry: bool = True) -> None:
+        """`kpoints` are the whole mesh. Operators may couple functions that are `reach` apart."""
+        self.crystal, self.geometry, self.shells = crystal, crystal.geometry, crystal.shells
+        self.device = self.geometry.lattice.device
+        self.pairs = Pairs(self.geometry, self.shells.radii.max(1)[crystal.kinds], reach)
+        self.bloch = Bloch(self.geometry, self.pairs, crystal.slots, self.shells.size)
+        self.operations = Operations.of(self.geometry, crystal.kinds) if symmetry else Operations.identity()
+        self.mesh_kpoints = kpoints
+        used, self.irreducible, self.own_kpoint = self.operations.reduce(kpoints)
+        self.kpoints = kpoints[self.irreducible]
+        self.weights = np.bincount(self.own_kpoint) / len(kpoints)
+        self.symmetrise = Symmetriser(used, self.geometry, self.pairs, self.shells.counts)
+
+    def zeros(self, dtype: torch.dtype = torch.float64) -> Tensor:
+        size = self.shells.size
+        return torch.zeros(len(self.pairs) + 1, size, size, dtype=dtype, device=self.device)
+
+    def integrals(self, geometry: Geometry, kinetic: bool = False) -> Tensor:
+        """Overlap or kinetic-energy tiles."""
+        pairs, near = self.pairs, self.pairs.overlapping
+        kinds = [geometry.tensor(self.crystal.kinds[atom[near]]) for atom in (pairs.first, pairs.second)]
+        table = two_centre(self.shells, self.shells, self.device, kinetic)
+        return self.zeros().index_put((geometry.tensor(near),), table(pairs.vectors(geometry, near), *kinds))
+
+    @cached_property
+    def overlap(self) -> Tensor:
+        return self.integrals(self.geometry)
+
+    def normalised(self, density: Tensor) -> Tensor:
+        return density * (2 * self.crystal.occupied / (density * self.overlap).sum())
+
+    def atomic_density(self) -> Tensor:
+        """The density matrix of free atoms."""
+        crystal, density = self.crystal, self.zeros()
+        atoms = np.arange(len(crystal))
+        filled = np.array([s.occupations(self.shells) for s in crystal.species])[crystal.kinds]
+        density[self.pairs.find(atoms, atoms, np.zeros(3, int))] = self.geometry.tensor(filled).diag_embed()
+        return self.normalised(density)
+
+    def carried_over(self, other: "System", density: Tensor) -> Tensor:
+        """The density matrix of `other`, the same atoms a short move away, on this system's pairs."""
+        cells = np.rint(self.geometry.numpy()[1] - other.geometry.numpy()[1]).astype(int)
+        first, second = self.pairs.first, self.pairs.second
+        old = other.pairs.find(first, second, self.pairs.shift + cells[second] - cells[first])
+        return self.normalised(density[self.geometry.tensor(np.append(old, len(other.pairs)))])

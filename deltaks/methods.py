@@ -1,0 +1,74 @@
+"""PBE, HSE06 and Δ-KS differ only in their list of terms."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from deltaks.engine.collocation import Collocation
+from deltaks.engine.mesh import Shape, mesh_shape
+from deltaks.engine.system import System
+from deltaks.engine.term import Term
+from deltaks.terms import exchange, nonlocal_potential
+from deltaks.terms.density import DensityFunctionals
+from deltaks.terms.ewald import Ewald
+from deltaks.terms.hartree import hartree
+from deltaks.terms.kinetic import Kinetic
+from deltaks.terms.local_potential import local_potential
+from deltaks.terms.xc import exchange_correlation
+
+if TYPE_CHECKING:
+    from deltaks.model.functional import DeltaModel
+
+METHODS = "delta", "pbe", "hse06"
+XC_CUTOFF = 2.0  # the cutoff of PBE's mesh over the density's
+HYBRID_XC_CUTOFF = 4.5  # the same for what HSE06's semilocal part adds, which is less smooth
+DELTA_REACH = 6.0
+
+
+@dataclass(frozen=True, eq=False)
+class Meshes:
+    """Everything that is chosen in steps. It is kept while a cell changes a little, so that nothing jumps."""
+
+    lattice: np.ndarray  # the reduced lattice that the meshes are chosen for
+    cutoff: float
+    basis_cutoff: float  # the default for this basis, which sets the meshes of exact exchange
+    kpoints: int
+
+    def shape(self, factor: float = 1.0) -> Shape:
+        return mesh_shape(self.lattice, factor * self.cutoff)
+
+    @property
+    def exchange_range(self) -> float:
+        return exchange.kernel_range(self.kpoints * abs(np.linalg.det(self.lattice)))
+
+
+def reach(method: str, meshes: Meshes) -> float:
+    """The distance between the ends of two basis functions that the method's operators still couple."""
+    if method == "hse06":
+        return meshes.exchange_range
+    return DELTA_REACH if method == "delta" else nonlocal_potential.REACH
+
+
+def terms_of(method: str, system: System, meshes: Meshes, model: "DeltaModel | None") -> list[Term]:
+    crystal, collocation = system.crystal, Collocation(system, meshes.shape())
+    pbe = partial(exchange_correlation, "PBE", meshes.shape(XC_CUTOFF))
+    terms: list[Term] = [
+        Kinetic(system),
+        nonlocal_potential.NonlocalPotential(system),
+        Ewald(crystal),
+        DensityFunctionals(collocation, [hartree, partial(local_potential, crystal), pbe]),
+    ]
+    if method == "hse06":
+        # Holding both parts of HSE06 − PBE fixed together makes their changes cancel, so few rebuilds do.
+        semilocal = partial(exchange_correlation, "HSE06 - PBE", meshes.shape(HYBRID_XC_CUTOFF))
+        layers = exchange.layers(meshes.basis_cutoff, meshes.exchange_range)
+        terms.append(DensityFunctionals(collocation, [semilocal], expensive=True))
+        terms.append(exchange.ExactExchange(system, layers, np.linalg.norm(meshes.lattice, axis=1)))
+    if model is not None:
+        from deltaks.terms.delta import ElectronicDelta, GeometricDelta
+
+        model.to(system.device)
+        terms += [ElectronicDelta(system, model), GeometricDelta(crystal, model)]
+    return terms

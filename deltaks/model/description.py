@@ -1,0 +1,42 @@
+"""Everything about a model but its weights. Lengths are in bohr."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Projectors:
+    """The same orthonormalised Gaussians, for l = 0 … lmax, on every atom."""
+
+    exponents: tuple[float, ...] = (0.08, 0.16, 0.32, 0.64, 1.28)
+    lmax: int = 2
+    extent: float = 4.0  # a basis function that ends this far from an atom is no longer projected on it
+
+
+@dataclass(frozen=True)
+class Network:
+    """The size of the geometric part."""
+
+    start: float = 3.5  # where the first radial function is centred
+    cutoff: float = 11.5
+    radial: int = 10
+    lmax: int = 3
+    channels: int = 6
+    hidden: int = 8
+
+
+@dataclass(frozen=True)
+class Description:
+    elements: tuple[str, ...]
+    basis: Any  # as PySCF or `build_cell` names it
+    pseudo: Any
+    fingerprints: dict[str, str]  # of each element's basis and potential
+    projectors: Projectors = field(default_factory=Projectors)
+    network: Network = field(default_factory=Network)
+    training: dict[str, Any] = field(default_factory=dict)  # the labels' keys and the fit's settings
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> "Description":
+        projectors = Projectors(**data["projectors"] | {"exponents": tuple(data["projectors"]["exponents"])})
+        nested = {"projectors": projectors, "network": Network(**data["network"])}
+        return cls(**data | nested | {"elements": tuple(data["elements"])})

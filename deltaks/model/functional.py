@@ -1,0 +1,45 @@
+"""A Δ-model: E_δ = electronic part + geometric part."""
+
+from collections.abc import Iterable, Mapping
+
+import torch
+from torch import Tensor, nn
+
+from deltaks.errors import InputError
+from deltaks.model.description import Description
+from deltaks.model.electronic import Electronic
+from deltaks.model.geometric import Geometric
+
+
+class DeltaModel(nn.Module):
+    def __init__(self, description: Description) -> None:
+        super().__init__()
+        self.description = description
+        self.electronic = Electronic(len(description.elements), description.projectors)
+        self.geometric = Geometric(len(description.elements), description.network)
+        self.requires_grad_(False)
+
+    def check_elements(self, symbols: Iterable[str]) -> None:
+        known = self.description.elements
+        if unseen := sorted(set(symbols) - set(known)):
+            raise InputError(
+                f"the model never saw {', '.join(unseen)} (it knows {', '.join(known)}): "
+                "use method pbe or hse06, or train a model"
+            )
+
+    def check(self, fingerprints: Mapping[str, str]) -> None:
+        """Refuses an element, basis or pseudopotential that the model was not trained with."""
+        self.check_elements(fingerprints)
+        trained = self.description
+        if other := [
+            symbol for symbol, value in fingerprints.items() if trained.fingerprints[symbol] != value
+        ]:
+            names = (name if isinstance(name, str) else "its own" for name in (trained.basis, trained.pseudo))
+            raise InputError(
+                "the model was trained with basis {} and pseudo {}, and ".format(*names)
+                + f"{', '.join(other)} here differ: leave them unset, or make the cell with deltaks.build_cell"
+            )
+
+    def kinds(self, symbols: Iterable[str]) -> Tensor:
+        indices = [self.description.elements.index(symbol) for symbol in symbols]
+        return torch.tensor(indices, device=self.electronic.weights.device)

@@ -1,0 +1,128 @@
+"""The calculator's parameters, in ASE's units, and the calculation that they describe for some atoms."""
+
+import math
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from numbers import Integral, Real
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from ase import Atoms
+from ase.calculators.calculator import kpts2sizeandoffsets
+from ase.dft.kpoints import monkhorst_pack
+from ase.geometry import minkowski_reduce
+from ase.units import Bohr, Hartree
+from pyscf.pbc import gto
+
+from deltaks import defaults
+from deltaks.calculation import Options
+from deltaks.engine.kpoints import gamma_centred, spaced
+from deltaks.engine.scf import Convergence, Step
+from deltaks.errors import InputError
+from deltaks.limits import MOST_KPOINTS
+from deltaks.structures import check_structure
+
+LOWEST_CUTOFF = 200.0  # eV; a number below this was meant in hartree or rydberg
+
+
+def build_cell(atoms: Atoms, basis: Any = None, pseudo: Any = None) -> Any:
+    """A PySCF cell of `atoms`, by default with the basis and potentials of the shipped model."""
+    check_structure(atoms)
+    symbols = atoms.get_chemical_symbols()
+    if basis is None or str(basis).lower() == defaults.BASIS:
+        basis = defaults.default_basis(symbols)
+        pseudo = None if str(pseudo).lower() == defaults.PSEUDO else pseudo
+        pseudo = pseudo or defaults.default_pseudo(symbols)
+    cell = gto.Cell(
+        atom=list(zip(symbols, atoms.positions / Bohr, strict=True)),
+        a=atoms.cell[:] / Bohr,
+        unit="Bohr",
+        basis=basis,
+        pseudo=pseudo or defaults.PSEUDO,
+        verbose=0,
+    )
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # an odd electron count gets an error of its own
+            return cell.build(dump_input=False, parse_arg=False)
+    except (RuntimeError, KeyError) as error:
+        raise InputError(f"PySCF cannot find this basis or pseudopotential: {error}") from error
+
+
+@dataclass(frozen=True, eq=False)
+class Settings:
+    """docs/calculator.md describes each parameter."""
+
+    method: str = "delta"
+    model: Any = None  # a name, a path or a loaded model
+    kpts: Any = None
+    kspacing: float | None = None
+    cutoff: float | None = None
+    basis: Any = None
+    pseudo: Any = None
+    device: str = "cpu"
+    symmetry: bool = True
+    tolerance: float = Convergence.tolerance
+    maxiter: int = Convergence.steps
+
+    def __post_init__(self) -> None:
+        for name in ("kspacing", "cutoff", "tolerance", "maxiter"):
+            value = getattr(self, name)
+            if value is not None and not (isinstance(value, Real) and 0 < float(value) < math.inf):
+                raise InputError(f"{name} must be a positive number, not {value!r}")
+        if self.cutoff is not None and self.cutoff < LOWEST_CUTOFF:
+            raise InputError(f"cutoff is in eV and must be at least {LOWEST_CUTOFF:.0f}, not {self.cutoff:g}")
+
+    def options(self, report: Callable[[Step], None] | None = None) -> Options:
+        method, model = str(self.method).lower(), self.model
+        if method == "delta" and (model is None or isinstance(model, str | Path)):
+            from deltaks.model.storage import load_model
+
+            model = load_model(model)
+        cutoff = self.cutoff and self.cutoff / Hartree
+        convergence = Convergence(self.tolerance, int(self.maxiter), report=report)
+        return Options(method, model, cutoff, str(self.device).lower(), self.symmetry, convergence)
+
+    def cell(self, atoms: Atoms, options: Options) -> Any:
+        """With a model, the basis and potentials default to those it was trained with."""
+        if options.model is None:
+            return build_cell(atoms, self.basis, self.pseudo)
+        trained = options.model.description
+        options.model.check_elements(atoms.get_chemical_symbols())
+        return build_cell(atoms, self.basis or trained.basis, self.pseudo or trained.pseudo)
+
+    def kpoints(self, atoms: Atoms) -> np.ndarray:
+        """The whole mesh, as fractions of the reciprocal cell of `atoms`."""
+        kpts = self.kpts
+        if kpts is None:  # on the reduced cell, so that a skewed one costs no more
+            lattice, reduction = minkowski_reduce(atoms.cell[:])
+            spacing = self.kspacing or defaults.default_kspacing(atoms.get_chemical_symbols())
+            return gamma_centred(_checked(spaced(lattice, spacing))) @ np.rint(np.linalg.inv(reduction.T))
+        try:
+            if isinstance(kpts, dict | Real):
+                size, offsets = kpts2sizeandoffsets(
+                    atoms=atoms, **kpts if isinstance(kpts, dict) else {"density": kpts}
+                )
+                return monkhorst_pack(_checked(size)) + offsets
+            if np.ndim(kpts) == 1:
+                return gamma_centred(_checked(kpts))
+            points = np.array(kpts, float).reshape(len(kpts), 3)
+            if len(points) == 0 or not np.isfinite(points).all():
+                raise ValueError("no usable point")
+            return points
+        except InputError:
+            raise
+        except (TypeError, ValueError) as error:
+            raise InputError(
+                f"kpts must describe a mesh over the whole zone, such as (4, 4, 4): {error}"
+            ) from error
+
+
+def _checked(shape: Any) -> list[int]:
+    if len(shape) != 3 or not all(isinstance(n, Integral) and int(n) > 0 for n in shape):
+        raise InputError(f"kpts must be three positive whole numbers, not {tuple(shape)}")
+    if (count := math.prod(map(int, shape))) > MOST_KPOINTS:
+        raise InputError(f"{count:,} k-points were asked for, and the limit is {MOST_KPOINTS:,}")
+    return [int(n) for n in shape]

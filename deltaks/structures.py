@@ -1,0 +1,100 @@
+"""Reads structure files, and refuses structures that would give a meaningless number."""
+
+import warnings
+from pathlib import Path
+
+import ase.io
+import numpy as np
+from ase import Atoms
+from ase.data import covalent_radii
+from ase.formula import Formula
+from ase.geometry import minkowski_reduce
+from ase.io.formats import filetype
+from ase.neighborlist import primitive_neighbor_list
+
+from deltaks.errors import InputError
+from deltaks.limits import MOST_ATOMS
+
+OVERLAP = 0.55  # atoms closer than this share of their covalent radii overlap
+
+
+def check_structure(atoms: Atoms) -> None:
+    if not 0 < len(atoms) <= MOST_ATOMS:
+        raise InputError(f"the structure has {len(atoms)} atoms, and must have from 1 to {MOST_ATOMS}")
+    if not (np.isfinite(atoms.positions).all() and np.isfinite(atoms.cell[:]).all()):
+        raise InputError("the structure has a position or lattice vector that is not a number")
+    if atoms.cell.rank < 3 or atoms.cell.volume < 1e-6:
+        raise InputError("the structure has no cell: three independent lattice vectors are needed")
+    if not atoms.pbc.all():
+        raise InputError("the structure is not periodic in all three directions: set pbc=True")
+    if (atoms.numbers == 0).any():
+        raise InputError("the structure has a dummy atom (X)")
+    _check_occupancies(atoms)
+    _check_distances(atoms)
+    if atoms.get_initial_magnetic_moments().any():
+        raise InputError("the structure has magnetic moments, and only closed shells are supported")
+    if {"C", "N"} <= (symbols := set(atoms.symbols)) and "H" not in symbols and symbols & {"Cl", "Br", "I"}:
+        raise InputError("this halide has C and N but no H: add the organic cation's missing hydrogens")
+
+
+def _check_occupancies(atoms: Atoms) -> None:
+    sites = list(atoms.info.get("occupancy", {}).values())
+    if "occupancy" in atoms.arrays:
+        sites += [{s: share} for s, share in zip(atoms.symbols, atoms.arrays["occupancy"], strict=True)]
+    for site in sites:
+        shares = {
+            symbol: share for symbol, share in site.items() if not isinstance(share, str)
+        }  # CIF's ? and .
+        if len(site) > 1 or any(abs(share - 1) > 1e-3 for share in shares.values()):
+            listed = ", ".join(f"{symbol} {share}" for symbol, share in site.items())
+            raise InputError(f"a site has partial occupancies ({listed}): give an ordered cell")
+
+
+def _check_distances(atoms: Atoms) -> None:
+    radii, lattice = OVERLAP * covalent_radii[atoms.numbers], minkowski_reduce(atoms.cell[:])[0]
+    if (shortest := np.linalg.norm(lattice, axis=1).min()) < 2 * radii.max():
+        raise InputError(f"atoms overlap their own images: the cell is only {shortest:.2f} Å across")
+    first, second, distance = primitive_neighbor_list("ijd", atoms.pbc, lattice, atoms.positions, radii)
+    if len(distance):
+        i, j = first[distance.argmin()], second[distance.argmin()]
+        raise InputError(
+            f"atoms {i + 1} ({atoms.symbols[i]}) and {j + 1} ({atoms.symbols[j]}) overlap: "
+            f"they are {distance.min():.2f} Å apart"
+        )
+
+
+def read_structures(path: Path, index: str = ":") -> list[Atoms]:
+    """The frames of any file that ASE reads."""
+    if not path.is_file():
+        raise InputError(f"{path}: no such file")
+    try:
+        kind = filetype(str(path))
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            # ASE only warns when it drops a cut-off row, or merges atoms that share a site.
+            warnings.filterwarnings("error", ".*(Wrong number|are equivalent|Badly formed)")
+            extra = {"store_tags": True} if kind == "cif" else {}
+            frames = ase.io.read(path, index, kind, do_not_split_by_at_sign=True, **extra)
+    except Exception as error:  # each of ASE's readers fails in its own way
+        cause = f"{type(error).__name__}: {error}" if str(error) else "it ends too soon"
+        raise InputError(f"{path} cannot be read as a structure; is it truncated? ({cause})") from error
+    if not frames:
+        raise InputError(f"{path} holds no structure; is it truncated?")
+    for atoms in frames:
+        _check_formula(path, atoms)
+    return list(frames)
+
+
+def _check_formula(path: Path, atoms: Atoms) -> None:
+    """A CIF cut between two atoms still reads; the formula in its header tells."""
+    stated = str(atoms.info.get("_chemical_formula_sum", ""))
+    try:
+        formula = Formula(stated.replace(" ", "").replace("D", "H") if "Dy" not in stated else stated)
+    except ValueError:  # fractions or free text, which say nothing of an ordered cell
+        return
+    if len(formula) and formula.reduce()[0].count() != atoms.symbols.formula.reduce()[0].count():
+        _check_occupancies(atoms)
+        raise InputError(
+            f"{path} states the formula {stated} but lists {atoms.get_chemical_formula()}: "
+            "it is truncated, or atoms such as hydrogens are missing"
+        )

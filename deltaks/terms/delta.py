@@ -1,0 +1,75 @@
+"""The learned functional's two terms."""
+
+import math
+from collections.abc import Iterator
+from functools import cache
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from deltaks.engine.crystal import Crystal
+from deltaks.engine.geometry import Geometry
+from deltaks.engine.pairs import Pairs
+from deltaks.engine.projection import Projection
+from deltaks.engine.radial import Gaussians, Shells
+from deltaks.engine.system import System
+from deltaks.engine.term import Classical, Term
+from deltaks.model.description import Projectors
+from deltaks.model.functional import DeltaModel
+
+PROJECTOR_TAIL = 1e-3
+
+
+@cache
+def projector_shells(projectors: Projectors) -> Shells:
+    """Löwdin-orthonormalised Gaussians."""
+    exponents, functions = np.array(projectors.exponents), []
+    for l in range(projectors.lmax + 1):
+        overlap = math.gamma(l + 1.5) / 2 / (exponents[:, None] + exponents) ** (l + 1.5)
+        norms = overlap.diagonal() ** -0.5
+        values, vectors = np.linalg.eigh(overlap * norms * norms[:, None])
+        rows = vectors * values**-0.5 @ vectors.T * norms
+        functions += [Gaussians(l, projectors.exponents, tuple(row)) for row in rows]
+    return Shells.tabulate([functions], PROJECTOR_TAIL)
+
+
+class ElectronicDelta(Term):
+    def __init__(self, system: System, model: DeltaModel) -> None:
+        projectors, crystal = model.description.projectors, system.crystal
+        self.model, self.kinds = model.electronic, model.kinds(crystal.symbols)
+        shells, same = projector_shells(projectors), np.zeros_like(crystal.kinds)
+        self.projection = Projection(system, shells, same, projectors.extent, torch.float32)
+
+    def field(self, density: Tensor) -> Tensor:
+        return self.projection.density(density)
+
+    def energy(self, field: Tensor) -> Tensor:
+        return self.model(field, self.kinds)
+
+    def _couplings(self, field: Tensor) -> Tensor:
+        with torch.enable_grad():
+            field = field.detach().requires_grad_()
+            return torch.autograd.grad(self.energy(field), field)[0]
+
+    def operator(self, field: Tensor) -> Tensor:
+        return self.projection.operator(self._couplings(field))
+
+    def variations(self, geometry: Geometry, density: Tensor, field: Tensor) -> Iterator[Tensor]:
+        return self.projection.variations(geometry, density, self._couplings(field))
+
+
+class GeometricDelta(Classical):
+    def __init__(self, crystal: Crystal, model: DeltaModel) -> None:
+        super().__init__(crystal.geometry)
+        self.model, self.kinds = model.geometric, model.kinds(crystal.symbols)
+        self.pairs = pairs = Pairs(self.geometry, np.zeros(len(crystal)), model.description.network.cutoff)
+        self.centres, self.others = (
+            self.geometry.tensor(end[pairs.distinct]) for end in (pairs.first, pairs.second)
+        )
+
+    def vectors(self, geometry: Geometry) -> Tensor:
+        return self.pairs.vectors(geometry, self.pairs.distinct)
+
+    def of(self, geometry: Geometry) -> Tensor:
+        return self.model(self.vectors(geometry), self.centres, self.others, self.kinds)

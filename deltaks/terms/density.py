@@ -1,0 +1,62 @@
+"""Terms that are functionals of the density on the mesh, which they share."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import torch
+from torch import Tensor
+
+from deltaks.engine.collocation import Collocation
+from deltaks.engine.geometry import Geometry
+from deltaks.engine.mesh import Waves
+from deltaks.engine.term import Term
+
+# Given the waves of a geometry, a functional returns the energy as a function of ρ(G).
+Functional = Callable[[Waves], Callable[[Tensor], Tensor]]
+
+# A model dielectric function, typical of halides, damps long waves in the SCF's steps.
+PERMITTIVITY, SCREENING, DAMPING = 3.0, 0.9, 0.9
+METRIC_FLOOR = 1.0  # bohr², added to the Coulomb kernel so that short waves count in the error too
+
+
+class DensityFunctionals(Term):
+    def __init__(self, collocation: Collocation, functionals: Sequence[Functional], expensive: bool = False):
+        self.collocation, self.functionals, self.expensive = collocation, functionals, expensive
+        self.waves = waves = Waves(collocation.system.geometry, collocation.shape)
+        self.parts = [functional(waves) for functional in functionals]
+        squares = waves.squares
+        self.damping = DAMPING * (squares + SCREENING**2 / PERMITTIVITY) / (squares + SCREENING**2)
+        metric = (waves.coulomb + METRIC_FLOOR) * waves.weights * waves.geometry.volume / 2
+        self.measured = ((squares > 0) & (squares < 25)).flatten().nonzero()[:, 0]
+        self.metric = metric.flatten()[self.measured].sqrt()
+
+    @staticmethod
+    def _total(parts: Sequence[Callable[[Tensor], Tensor]], field: Tensor) -> Tensor:
+        coefficients = torch.fft.rfftn(field, norm="forward")
+        return torch.stack([part(coefficients) for part in parts]).sum()
+
+    def field(self, density: Tensor) -> Tensor:
+        return self.collocation.density(density)
+
+    def energy(self, field: Tensor) -> Tensor:
+        return self._total(self.parts, field)
+
+    def energy_and_operator(self, field: Tensor) -> tuple[Tensor, Tensor]:
+        with torch.enable_grad():
+            field = field.detach().requires_grad_()
+            energy = self.energy(field)
+            (potential,) = torch.autograd.grad(energy, field)
+        return energy.detach(), self.collocation.operator(potential)
+
+    def operator(self, field: Tensor) -> Tensor:
+        return self.energy_and_operator(field)[1]
+
+    def variations(self, geometry: Geometry, density: Tensor, field: Tensor) -> Iterator[Tensor]:
+        waves, field = Waves(geometry, self.waves.shape), field.detach().requires_grad_()
+        yield self._total([functional(waves) for functional in self.functionals], field)
+        assert field.grad is not None  # the caller's backward pass has left the potential there
+        yield from self.collocation.variations(geometry, density, field.grad)
+
+    def step(self, residual: Tensor) -> tuple[Tensor, Tensor]:
+        coefficients = torch.fft.rfftn(residual, norm="forward")
+        step = torch.fft.irfftn(coefficients * self.damping, residual.shape, norm="forward")
+        return step, torch.view_as_real(coefficients.flatten()[self.measured] * self.metric).flatten()

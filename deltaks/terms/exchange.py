@@ -1,0 +1,131 @@
+"""HSE06's share of short-range exact exchange.
+
+The kernel is split by distance into layers. Only the nearest needs a fine mesh, and it has few pairs of points.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from deltaks.engine.fock import PairSum
+from deltaks.engine.geometry import Geometry, cells_within, integer_box
+from deltaks.engine.radial import fade
+from deltaks.engine.system import System
+from deltaks.engine.term import Term
+
+OMEGA, SHARE = 0.11, 0.25
+BOX = 32  # points a side of the mesh on which the kernel's singularity is smoothed
+SPLIT = 0.3  # in 1 / mesh step: erfc(SPLIT r)/r fits that mesh, and the rest of 1/r needs no smoothing
+
+Window = tuple[float, float]
+NEAR, MIDDLE = (0.5, 5.0), (4.0, 8.5)  # bohr over which one layer hands over to the next
+SPACINGS = 1.45, 2.3, 3.3  # of the three layers' meshes, in steps of the density's default mesh
+WIDEST_SPACING = 1.05
+SMOOTHING = 0.85, 1.45  # on each mesh the basis fades out between these multiples of π / spacing
+SHORTEST_RANGE, RANGE_FADE = 15.0, 4.0
+RANGE_ERROR = 2e-5  # the most that a level may lose to the kernel's finite range
+
+
+def inside(r: Tensor, window: Window) -> Tensor:
+    return fade((r - window[0]) / (window[1] - window[0]))
+
+
+def screened_coulomb(q2: Tensor, omega: float) -> Tensor:
+    """Fourier transform of erfc(ωr)/r at squared wave vectors `q2`."""
+    q2 = q2.clamp(min=1e-12)  # the limit at q = 0 is finite, π/ω²
+    return -4 * math.pi * torch.expm1(-q2 / (4 * omega**2)) / q2
+
+
+def band_limited_kernel(steps: Tensor, displacements: Tensor, r: Tensor) -> Tensor:
+    """erfc(ωr)/r at mesh points, without the waves that the mesh cannot hold."""
+    volume = steps.det().abs()
+    split = SPLIT / volume.item() ** (1 / 3)
+    frequencies = torch.fft.fftfreq(BOX, dtype=steps.dtype, device=steps.device)
+    waves = torch.cartesian_prod(frequencies, frequencies, frequencies)
+    reciprocal, aliases = 2 * math.pi * steps.inverse().T, steps.new_tensor(integer_box(np.ones(3, int)))
+    shortest = aliases[torch.cdist(waves @ reciprocal.detach(), aliases @ reciprocal.detach()).argmin(1)]
+    spectrum = screened_coulomb(((waves - shortest) @ reciprocal).square().sum(1), split)
+    core = torch.fft.ifftn(spectrum.view(BOX, BOX, BOX)).real / volume
+    core = core[tuple((displacements % BOX).T)] * (displacements.abs() < BOX // 2).all(1)
+    return core + (torch.erf(split * r) - torch.erf(OMEGA * r)) / r
+
+
+@dataclass(frozen=True)
+class Layer:
+    """The part of the kernel that fades in over `inner` and out over `outer`, and the mesh for it."""
+
+    spacing: float
+    inner: Window | None
+    outer: Window
+
+    def kernel(self, steps: Tensor, displacements: Tensor) -> Tensor:
+        r = ((displacements.to(steps) @ steps).square().sum(1) + 1e-20).sqrt()
+        if self.inner is None:
+            values = band_limited_kernel(steps, displacements, r) * inside(r, self.outer)
+        else:
+            values = torch.erfc(OMEGA * r) / r * (inside(r, self.outer) - inside(r, self.inner))
+        return -SHARE / 4 * values
+
+
+def kernel_range(crystal_volume: float) -> float:
+    """Where the kernel may end. The fewer the k-points, the smaller the crystal and the more its tail counts."""
+    r = torch.arange(40, SHORTEST_RANGE - RANGE_FADE / 2, -0.5)
+    lost = SHARE * 4 * math.pi / crystal_volume * (0.5 * r * torch.erfc(OMEGA * r)).cumsum(0)
+    return r[lost < RANGE_ERROR].min().item() + RANGE_FADE / 2
+
+
+def layers(cutoff: float, radius: float) -> list[Layer]:
+    """For basis functions whose density needs `cutoff`, and a kernel that ends at `radius`."""
+    step = math.pi / math.sqrt(2 * cutoff)
+    windows = [None, NEAR, MIDDLE], [NEAR, MIDDLE, (radius - RANGE_FADE, radius)]
+    return [Layer(min(step * n, WIDEST_SPACING), *w) for n, *w in zip(SPACINGS, *windows, strict=True)]
+
+
+class ExactExchange(Term):
+    expensive = True
+
+    def __init__(self, system: System, layers: Sequence[Layer], lengths: np.ndarray) -> None:
+        """The meshes are chosen for a cell whose vectors have these `lengths`."""
+        self.system, self.outer = system, layers[-1].outer
+        self.sums = [
+            PairSum(
+                system,
+                system.shells.low_pass(*(math.pi / layer.spacing * x for x in SMOOTHING)),
+                np.ceil(lengths / layer.spacing).astype(int).tolist(),
+                layer.kernel,
+                layer.outer[1],
+            )
+            for layer in layers
+        ]
+        cells = integer_box(cells_within(system.geometry.numpy()[0], self.outer[1]))
+        cells = cells[len(cells) // 2 + 1 :]
+        repeats = np.cos(2 * np.pi * cells @ system.mesh_kpoints.T).mean(1) ** 2
+        self.cells, self.repeats = system.geometry.tensor(cells * 1.0), system.geometry.tensor(2 * repeats)
+        self.occupied_shift = self._madelung(system.geometry).item()
+
+    def _madelung(self, geometry: Geometry) -> Tensor:
+        """A coarse k-mesh repeats each electron's hole. This undoes that, as PySCF's exxdiv="ewald" does."""
+        r = (self.cells @ geometry.lattice).norm(dim=1)
+        return SHARE * (self.repeats * torch.erfc(OMEGA * r) / r * inside(r, self.outer)).sum()
+
+    def field(self, density: Tensor) -> Tensor:
+        return density
+
+    def operator(self, field: Tensor) -> Tensor:
+        return torch.stack([part.operator(field) for part in self.sums]).sum(0)
+
+    def energy_and_operator(self, field: Tensor) -> tuple[Tensor, Tensor]:
+        operator = self.operator(field)
+        return (operator * field).sum() / 2 + self.occupied_shift * self.system.crystal.occupied, operator
+
+    def energy(self, field: Tensor) -> Tensor:
+        return self.energy_and_operator(field)[0]
+
+    def variations(self, geometry: Geometry, density: Tensor, field: Tensor) -> Iterator[Tensor]:
+        yield self._madelung(geometry) * self.system.crystal.occupied
+        for part in self.sums:
+            yield from part.variations(geometry, density)

@@ -1,0 +1,18 @@
+"""The kinetic energy of the electrons."""
+
+from collections.abc import Iterator
+
+from torch import Tensor
+
+from deltaks.engine.geometry import Geometry
+from deltaks.engine.system import System
+from deltaks.engine.term import Linear
+
+
+class Kinetic(Linear):
+    def __init__(self, system: System) -> None:
+        super().__init__(system.integrals(system.geometry, kinetic=True))
+        self.system = system
+
+    def variations(self, geometry: Geometry, density: Tensor, field: Tensor) -> Iterator[Tensor]:
+        yield (density * self.system.integrals(geometry, kinetic=True)).sum()

@@ -1,0 +1,34 @@
+"""The local part of the GTH pseudopotentials."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from deltaks.engine.crystal import Crystal
+from deltaks.engine.mesh import Waves
+from deltaks.engine.species import Species
+
+POLYNOMIALS = np.array([[1, 0, 0, 0], [3, -1, 0, 0], [15, -10, 1, 0], [105, -105, 21, -1]])
+
+
+def form_factor(species: Species, waves: Waves) -> Tensor:
+    """The potential's Fourier transform, less its divergence at G = 0 (Phys. Rev. B 54, 1703, eq. 5)."""
+    radius, count = species.local_radius, len(species.local_coefficients)
+    x = waves.squares * radius**2
+    short = torch.zeros_like(x)
+    for coefficient in (species.local_coefficients @ POLYNOMIALS[:count, :count])[::-1]:
+        short = short * x + (2 * math.pi) ** 1.5 * radius**3 * float(coefficient)
+    long = species.charge * torch.where(x > 0, -waves.coulomb, 2 * math.pi * radius**2)
+    return (short + long) * torch.exp(-x / 2)
+
+
+def local_potential(crystal: Crystal, waves: Waves) -> Callable[[Tensor], Tensor]:
+    potential = waves.squares.new_zeros(())
+    for kind, species in enumerate(crystal.species):
+        atoms = waves.geometry.tensor(np.flatnonzero(crystal.kinds == kind))
+        structure = waves.structure_factor(torch.ones_like(atoms), atoms)
+        potential = potential + form_factor(species, waves) * structure
+    return lambda density: waves.dot(density, potential)

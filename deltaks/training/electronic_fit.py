@@ -1,0 +1,145 @@
+"""Fits the electronic part. At fixed orbitals its bands and energy are linear in the weights: one ridge regression."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from ase.units import Hartree
+from torch import Tensor
+
+from deltaks.calculation import Calculation
+from deltaks.engine.eigensolver import Eigensolver
+from deltaks.engine.products import fast_products
+from deltaks.terms.delta import ElectronicDelta
+from deltaks.training.labels import Label
+
+MIXING_KPOINTS = np.array([[0.37, 0.45, 0.29], [0.11, 0.31, -0.17]])
+MIXING_SOFTENING = 0.1  # hartree, added to each energy denominator
+EDGE_WIDTH, NEAR_WIDTH = 0.3, 2.0  # eV from an edge over which a level's weight falls
+DEEP_WEIGHT = 0.03
+
+
+@dataclass(frozen=True)
+class Penalties:
+    """Weights in the loss, relative to that of the squared band errors."""
+
+    gap: float = 3.0  # the fundamental gap
+    direct_gaps: float = 1.0  # the gap at each k
+    energy: float = 30.0  # the energy per atom
+    mixing: float = 0.02  # how far the operator would move the density
+    shared: float = 1e-7  # weights that all elements share
+    own: float = 1e-5  # an element's deviation from them
+
+
+@dataclass(frozen=True, eq=False)
+class Equations:
+    """One label's share of the loss. Each block is [x, 1]ᵀ G [x, 1] in the weights x of its elements."""
+
+    elements: Tensor
+    counts: Tensor  # each element's share of the atoms
+    blocks: dict[str, Tensor]
+    invariants: Tensor  # (atom, feature)
+
+
+def level_weights(bands: np.ndarray, occupied: int) -> np.ndarray:
+    """Most for levels at the band edges, and little for those far from the gap."""
+    valence, conduction = bands[:, :occupied], bands[:, occupied:]
+    depth = np.hstack([valence.max() - valence, conduction - conduction.min()])
+    weights = DEEP_WEIGHT + np.exp(-depth / NEAR_WIDTH) + 10 * np.exp(-depth / EDGE_WIDTH)
+    return weights / weights.sum()
+
+
+@fast_products()
+def equations(calculation: Calculation, label: Label) -> Equations:
+    """Linearises about a solved Δ-KS calculation of the label's structure."""
+    term = next(term for term in calculation.terms if isinstance(term, ElectronicDelta))
+    system, solution, occupied = calculation.system, calculation.solution, label.occupied
+    density = solution.fields[term]
+    elements, own = term.kinds.unique(return_inverse=True)
+    members = torch.nn.functional.one_hot(own).T.float()  # (element, atom)
+    jacobian = torch.vmap(torch.func.jacrev(term.model.invariants))(density).float()
+    current = term.model.weights[elements].flatten()
+
+    def states(kpoints: np.ndarray, count: int | None) -> list[tuple[Tensor, Tensor]]:
+        found = {}
+        for batch, _, energies, orbitals in Eigensolver(system, kpoints).states(solution.hamiltonian, count):
+            for k, levels, vectors in zip(batch.tolist(), energies, orbitals, strict=True):
+                found[k] = levels[:count], term.projection.of_orbitals(kpoints[k], vectors)
+        return [found[k] for k in range(len(kpoints))]
+
+    def rows(derivatives: Tensor, errors: Tensor) -> Tensor:
+        """[derivatives, constant], whose product with [x, 1] is the error at weights x."""
+        return torch.cat([derivatives, (errors - derivatives @ current)[..., None]], -1)
+
+    solved = states(calculation.crystal.to_engine(label.band_kpoints), label.hse06.bands.shape[1])
+    slopes = []
+    for _, projections in solved:
+        parts = torch.view_as_real(projections).transpose(1, 2)  # (atom, band, projector, 2)
+        by_atom = (parts @ parts.mT).flatten(2) @ jacobian.flatten(2).mT
+        slopes.append(torch.einsum("ea,anf->nef", members, by_atom).flatten(1))
+    target = system.geometry.tensor(label.hse06.bands / Hartree)
+    levels = rows(torch.stack(slopes).double(), torch.stack([energies for energies, _ in solved]) - target)
+    weights = system.geometry.tensor(level_weights(label.hse06.bands, occupied))[..., None]
+    valence, conduction = levels[:, occupied - 1], levels[:, occupied]
+    invariants = term.model.invariants(density)
+    error = solution.energy - label.hse06.energy / Hartree
+    residuals = {
+        "bands": ((levels - (weights * levels).sum((0, 1))) * weights.sqrt()).flatten(
+            0, 1
+        ),  # no common shift
+        "direct_gaps": (conduction - valence) / len(levels) ** 0.5,
+        "gap": (conduction[target[:, occupied].argmin()] - valence[target[:, occupied - 1].argmax()])[None],
+        "energy": rows((members.double() @ invariants).flatten(), current.new_tensor(error))[None] / len(own),
+    }
+    blocks = {name: values.T @ values for name, values in residuals.items() if name != "energy"}
+    blocks["energy_row"] = residuals["energy"][0]
+    points = MIXING_KPOINTS[: 1 if len(own) > 10 else None]
+    mixing = sum(_mixing(jacobian, own, occupied, *state) for state in states(points, None))
+    blocks["mixing"] = torch.nn.functional.pad(mixing / (len(points) * len(own)), (0, 1, 0, 1))
+    return Equations(
+        elements.cpu(),
+        members.mean(1).double().cpu(),
+        {k: v.cpu() for k, v in blocks.items()},
+        invariants.cpu(),
+    )
+
+
+def _mixing(jacobian: Tensor, own: Tensor, occupied: int, energies: Tensor, projections: Tensor) -> Tensor:
+    """The Gram matrix of the operator's filled-to-empty elements, each over the root of its energy step."""
+    filled, empty = projections[..., :occupied], projections[..., occupied:]
+    steps = (energies[occupied:, None] - energies[:occupied] + MIXING_SOFTENING).rsqrt().float()
+    gram = energies.new_zeros(())
+    for bands in torch.arange(occupied).split(16):
+        applied = torch.complex(*(jacobian @ part[:, None, :, bands] for part in (filled.real, filled.imag)))
+        elements = torch.cat(
+            [torch.einsum("apv,afpn->fvn", empty[own == e].conj(), applied[own == e]) for e in own.unique()]
+        )
+        elements = torch.view_as_real(elements * steps[:, bands]).flatten(1).double()
+        gram = gram + elements @ elements.T
+    return gram
+
+
+class NormalEquations:
+    """The sum of the labels' equations, over all elements' weights, an energy offset each, and a 1."""
+
+    def __init__(self, elements: int, features: int, penalties: Penalties) -> None:
+        self.elements, self.features, self.penalties, self.count = elements, features, penalties, 0
+        self.gram = torch.zeros((elements * (features + 1) + 1,) * 2, dtype=torch.float64)
+
+    def add(self, new: Equations) -> None:
+        weights = (new.elements[:, None] * self.features + torch.arange(self.features)).flatten()
+        index, blocks, penalties = torch.cat([weights, torch.tensor([-1])]), new.blocks, self.penalties
+        weighted = (getattr(penalties, name) * blocks[name] for name in ("gap", "direct_gaps", "mixing"))
+        self.gram[index[:, None], index] += sum(weighted, blocks["bands"])
+        energy = torch.zeros(len(self.gram), dtype=torch.float64)
+        energy[index], energy[self.elements * self.features + new.elements] = blocks["energy_row"], new.counts
+        self.gram.addr_(energy, energy, alpha=penalties.energy)
+        self.count += 1
+
+    def solve(self) -> Tensor:
+        """The weights, (element, feature)."""
+        each = torch.eye(self.elements, dtype=torch.float64)
+        precision = (each / self.penalties.own + 1 / self.penalties.shared).inverse().contiguous()
+        prior = torch.block_diag(torch.kron(precision, torch.eye(self.features)), 1e-10 * each)
+        solution = torch.linalg.solve(self.gram[:-1, :-1] + prior, -self.gram[:-1, -1])
+        return solution[: -self.elements].view(self.elements, self.features)

@@ -1,0 +1,79 @@
+"""Computes labels: HSE06, and PBE at the same settings."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from importlib.metadata import version
+
+import numpy as np
+from ase import Atoms
+from ase.geometry import minkowski_reduce
+from ase.units import Bohr, Hartree
+
+from deltaks import defaults
+from deltaks.calculation import Calculation
+from deltaks.engine.kpoints import gamma_centred, spaced
+from deltaks.errors import DeltaKSError
+from deltaks.results import ase_results
+from deltaks.settings import Settings
+from deltaks.training.labels import Label, LabelStore, Provenance, Result, label_key
+
+BAND_SPACING = 0.36  # 1/Å, of the mesh on which bands are stored
+NEAR_EDGE = np.array([[0.05, 0.01, 0.02], [-0.02, 0.07, 0.05]])  # 1/Å from an edge; these fix its curvature
+
+
+def result_of(calculation: Calculation, kpoints: np.ndarray) -> Result:
+    """With the filled bands and a third as many empty ones."""
+    results, count = ase_results(calculation), calculation.crystal.occupied * 4 // 3 + 1
+    bands = calculation.bands(kpoints)[:, :count] * Hartree
+    return Result(
+        results["energy"], results["forces"], results["stress"], calculation.edges.gap * Hartree, bands
+    )
+
+
+def key_of(atoms: Atoms, settings: Settings) -> str:
+    return label_key(
+        atoms, [settings.kpts, settings.kspacing, settings.cutoff, settings.basis, settings.pseudo]
+    )
+
+
+def compute_label(atoms: Atoms, settings: Settings) -> Label:
+    options = replace(settings, method="pbe", model=None).options()
+    cell, kpoints = settings.cell(atoms, options), settings.kpoints(atoms)
+    pbe = Calculation(cell, kpoints, options)
+    pbe.solve()
+    hse06 = Calculation(cell, kpoints, replace(options, method="hse06"), pbe.restart)
+    hse06.solve()
+
+    mesh = gamma_centred(2 * spaced(minkowski_reduce(atoms.cell[:])[0], 2 * BAND_SPACING))
+    mesh = pbe.crystal.to_user(mesh[pbe.system.operations.reduce(mesh)[1]])
+    edges = np.unique(np.round([hse06.edges.valence.kpoint, hse06.edges.conduction.kpoint], 6), axis=0)
+    near = edges[:, None] + NEAR_EDGE @ cell.lattice_vectors().T * Bohr / (2 * np.pi)
+    points = np.vstack([mesh, edges, *near])
+    provenance = Provenance(
+        basis=settings.basis or defaults.BASIS,
+        pseudo=settings.pseudo or defaults.PSEUDO,
+        fingerprints={species.symbol: species.fingerprint for species in pbe.crystal.species},
+        cutoff=pbe.meshes.cutoff * Hartree,
+        version=version("deltaks"),
+    )
+    results = result_of(hse06, points), result_of(pbe, points)
+    return Label(
+        key_of(atoms, settings), atoms, provenance, kpoints, points, len(mesh), pbe.crystal.occupied, *results
+    )
+
+
+def label_all(
+    structures: Sequence[Atoms], settings: Settings, store: LabelStore
+) -> Iterator[Label | DeltaKSError | None]:
+    """For each structure: its new label, already stored; why it has none; or None if it had one before."""
+    for atoms in structures:
+        if key_of(atoms, settings) in store:
+            yield None
+            continue
+        try:
+            label = compute_label(atoms, settings)
+        except DeltaKSError as error:
+            yield error
+        else:
+            store.add(label)
+            yield label

@@ -1,0 +1,123 @@
+"""Labels, and the ASE database that stores them. docs/training.md describes the format."""
+
+import hashlib
+import json
+import sqlite3
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import ase.db
+import numpy as np
+from ase import Atoms
+from ase.calculators.singlepoint import SinglePointCalculator
+
+from deltaks.errors import InputError
+
+FORMAT = 1
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """What one method gives for a structure, in ASE's units."""
+
+    energy: float
+    forces: np.ndarray
+    stress: np.ndarray
+    gap: float  # the fundamental one
+    bands: np.ndarray  # (the label's `band_kpoints`, band)
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """The settings that both of a label's results were computed with."""
+
+    basis: Any
+    pseudo: Any
+    fingerprints: dict[str, str]
+    cutoff: float
+    version: str
+
+
+@dataclass(frozen=True, eq=False)
+class Label:
+    key: str  # names the structure and the settings asked for
+    atoms: Atoms
+    provenance: Provenance
+    kpoints: np.ndarray  # the SCF's whole mesh
+    band_kpoints: np.ndarray  # first `mesh_points` of a coarse mesh, then the band edges and points near them
+    mesh_points: int
+    occupied: int
+    hse06: Result
+    pbe: Result
+
+
+def label_key(atoms: Atoms, settings: Any) -> str:
+    numbers = np.concatenate([atoms.numbers, atoms.cell[:].ravel(), atoms.positions.ravel()]).round(6) + 0.0
+    text = json.dumps([numbers.tolist(), settings], sort_keys=True, default=lambda array: array.tolist())
+    return "k" + hashlib.sha256(text.encode()).hexdigest()[:16]  # ASE refuses strings that look like numbers
+
+
+class LabelStore:
+    """Each label is one SQLite transaction, so several processes may write, and a kill loses none."""
+
+    def __init__(self, path: Path, must_exist: bool = False) -> None:
+        if path.suffix != ".db":
+            raise InputError(f"{path}: labels are kept in an ASE database, whose name ends in .db")
+        if must_exist and not path.is_file():
+            raise InputError(f"{path}: no such file")
+        if not must_exist:
+            path.parent.mkdir(parents=True, exist_ok=True)
+        # SQLite locks for itself. ASE's lock file would outlive a killed run and block the next.
+        self.path, self.database = path, ase.db.connect(path, use_lock_file=False)
+        try:
+            self.database.count()
+        except sqlite3.DatabaseError as error:
+            raise InputError(f"{path} cannot be opened as a database: {error}") from error
+
+    def __contains__(self, key: str) -> bool:
+        return bool(self.database.count(key=key))
+
+    def add(self, label: Label) -> None:
+        atoms, hse06 = label.atoms.copy(), label.hse06
+        atoms.calc = SinglePointCalculator(
+            atoms, energy=hse06.energy, forces=hse06.forces, stress=hse06.stress
+        )
+        data = {
+            "provenance": asdict(label.provenance),
+            "kpoints": label.kpoints,
+            "band_kpoints": label.band_kpoints,
+            "mesh_points": label.mesh_points,
+            "occupied": label.occupied,
+        }
+        for name, result in ("hse06", hse06), ("pbe", label.pbe):
+            data[name] = asdict(result) | {"bands": result.bands.astype(np.float32)}
+        family = "phase " + str(label.atoms.info.get("family", "given"))
+        searchable = {"key": label.key, "label_format": FORMAT, "gap": hse06.gap, "family": family}
+        self.database.write(atoms, searchable, data)
+
+    def read(self) -> list[Label]:
+        labels = {}
+        for row in self.database.select():
+            if "label_format" not in row:
+                raise InputError(f"{self.path}: row {row.id} was not written by `deltaks label`")
+            if row.label_format > FORMAT:
+                raise InputError(f"{self.path} has label format {row.label_format}: it needs a newer deltaks")
+            data, atoms = row.data, Atoms(row.numbers, row.positions, cell=row.cell, pbc=True)
+            atoms.info["family"] = row.family.removeprefix("phase ")
+            hse06, pbe = (
+                Result(**data[m] | {"bands": data[m]["bands"].astype(float)}) for m in ("hse06", "pbe")
+            )
+            labels[row.key] = Label(
+                row.key, atoms, Provenance(**data["provenance"]), data["kpoints"], data["band_kpoints"],
+                data["mesh_points"], data["occupied"], hse06, pbe,
+            )  # fmt: skip
+        return list(labels.values())
+
+
+def read_labels(paths: list[Path]) -> list[Label]:
+    """The labels of several databases, each once."""
+    labels = {label.key: label for path in paths for label in LabelStore(path, must_exist=True).read()}
+    if not labels:
+        raise InputError(f"there is no label in {', '.join(map(str, paths))}")
+    return list(labels.values())
