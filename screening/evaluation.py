@@ -1,0 +1,55 @@
+"""Grouped cross-validation, the one way in which every model is scored."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+from sklearn.base import clone
+from sklearn.metrics import r2_score
+from sklearn.model_selection import GroupKFold
+
+from deltaks.errors import InputError
+
+
+def grouped_folds(labels: Sequence[Any], folds: int) -> np.ndarray:
+    """Each row's fold. Rows that share a value in any of the `labels` columns stay together."""
+    codes = [pd.factorize(pd.Series(list(column), dtype=object))[0] for column in labels]
+    n = len(codes[0])
+    rows = np.concatenate([np.flatnonzero(code >= 0) for code in codes])
+    values = np.concatenate([code[code >= 0] + n * (i + 1) for i, code in enumerate(codes)])
+    links = coo_array((np.ones(len(rows)), (rows, values)), shape=(n * (len(codes) + 1),) * 2)
+    groups = connected_components(links, directed=False)[1][:n]
+    count = len(set(groups))
+    if count < 2:
+        raise InputError("every row is in one group, so none can be held out")
+    fold = np.zeros(n, dtype=int)
+    splitter = GroupKFold(min(folds, count), shuffle=True, random_state=0)
+    for k, (_, held_out) in enumerate(splitter.split(fold, groups=groups)):
+        fold[held_out] = k
+    return fold
+
+
+def out_of_fold(
+    pipeline: Any, x: pd.DataFrame, y: np.ndarray, folds: np.ndarray, weights: np.ndarray | None = None
+) -> np.ndarray:
+    """Each row's prediction by a pipeline, scaling and pruning included, that never saw its fold."""
+    predicted = np.zeros(len(y))
+    for k in np.unique(folds):
+        held_out = folds == k
+        weighting = {} if weights is None else {"model__sample_weight": weights[~held_out]}
+        predicted[held_out] = (
+            clone(pipeline).fit(x[~held_out], y[~held_out], **weighting).predict(x[held_out])
+        )
+    return predicted
+
+
+def score(y: np.ndarray, predicted: np.ndarray) -> dict[str, float]:
+    error = predicted - y
+    return {
+        "mae": float(np.abs(error).mean()),
+        "rmse": float(np.sqrt((error**2).mean())),
+        "r2": r2_score(y, predicted),
+    }

@@ -1,0 +1,155 @@
+"""`explain`: SHAP values of the model that made a prediction, in named descriptors."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from itertools import combinations
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from deltaks.errors import InputError
+from deltaks.screening import network, shipped
+from deltaks.screening.candidates import as_table, read_sites
+from deltaks.screening.descriptors import site_of
+from deltaks.screening.members import decompose
+from deltaks.screening.regressor import Regressor
+from deltaks.screening.sites import Sites
+
+Function = Callable[[np.ndarray], np.ndarray]
+_BACKGROUND = 12
+_INTERACTING = 8
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """Tables have a row per explained compound, indexed by its position among the candidates."""
+
+    target: str
+    formulas: pd.Series
+    base: float  # the mean prediction for a sample of the training compounds
+    values: pd.DataFrame  # SHAP values; with `base`, they add up to the prediction
+    descriptors: pd.DataFrame
+    interactions: pd.DataFrame  # mean size of the pair terms of the leading descriptors
+    skipped: pd.DataFrame  # formula and cause, for rows without a prediction
+
+    @property
+    def prediction(self) -> pd.Series:
+        return self.base + self.values.sum(axis=1)
+
+    def by_group(self, group_of: Callable[[str], str] = site_of) -> pd.DataFrame:
+        return self.values.T.groupby(group_of).sum().T
+
+    def table(self) -> pd.DataFrame:
+        head = pd.DataFrame({"formula": self.formulas, "prediction": self.prediction, "base": self.base})
+        return pd.concat([head, self.by_group().add_prefix("sum: "), self.values], axis=1)
+
+
+def shapley(function: Function, x: np.ndarray, background: np.ndarray) -> tuple[float, np.ndarray]:
+    """Base value and SHAP values, from one permutation and its reverse per row. They add up exactly."""
+    import shap
+
+    state = np.random.get_state()  # shap seeds and draws from NumPy's global generator
+    explainer = shap.PermutationExplainer(
+        function, shap.maskers.Independent(background, len(background)), seed=0
+    )
+    result = explainer(x, max_evals=(2 * x.shape[1] + 1) * max(1, min(8, 40 // len(x))), silent=True)
+    np.random.set_state(state)
+    return float(result.base_values[0]), result.values
+
+
+def pair_terms(function: Function, x: np.ndarray, background: np.ndarray, leading: np.ndarray) -> np.ndarray:
+    """Mean size of what two descriptors do together beyond what each does alone."""
+
+    def without(*columns: int) -> np.ndarray:
+        rows = np.repeat(x, len(background), axis=0)
+        rows[:, columns] = np.tile(background[:, columns], (len(x), 1))
+        return function(rows).reshape(len(x), -1).mean(axis=1)
+
+    whole, alone = function(x), [without(i) for i in leading]
+    terms = np.zeros((len(leading), len(leading)))
+    for i, j in combinations(range(len(leading)), 2):
+        terms[i, j] = terms[j, i] = np.abs(
+            whole - alone[i] - alone[j] + without(leading[i], leading[j])
+        ).mean()
+    return terms
+
+
+@dataclass(frozen=True)
+class _Subject:
+    """A model as a function of descriptors. Each composition is a weighted mean of rows of `inputs`."""
+
+    function: Function
+    names: list[str]
+    background: np.ndarray
+    causes: np.ndarray
+    inputs: Callable[[np.ndarray], tuple[np.ndarray, Callable[[np.ndarray], np.ndarray]]]
+
+
+def _site_network(target: str, sites: Sites) -> _Subject:
+    model, index = shipped.energetics(), network.TARGETS.index(target)
+    causes = model.withheld(sites)
+    if target == "band_gap":
+        causes[sites.vacancy_ordered] = "no data supports a band_gap of a vacancy-ordered compound"
+
+    def inputs(rows: np.ndarray) -> tuple[np.ndarray, Callable]:
+        members = decompose(sites[rows])
+        return network.describe(members.species, model.hull).astype(float), lambda v: members.mix(
+            v, len(rows)
+        )
+
+    background = network.describe(model.reference[:_BACKGROUND].astype(int), model.hull).astype(float)
+    return _Subject(
+        lambda x: model.ensemble.predict(x)[0][:, index], list(network.NAMES), background, causes, inputs
+    )
+
+
+def _regressor(model: Regressor, sites: Sites, table: pd.DataFrame, causes: np.ndarray) -> _Subject:
+    def inputs(rows: np.ndarray) -> tuple[np.ndarray, Callable]:
+        return model.inputs(sites[rows], table.iloc[rows]), lambda values: values
+
+    return _Subject(model.evaluate, model.columns, model.arrays["reference"][:_BACKGROUND], causes, inputs)
+
+
+def explain(
+    candidates: pd.DataFrame | Iterable[str] | str,
+    target: str = "formation_energy",
+    model: Regressor | str | Path | None = None,
+    most: int = 200,
+    formula_column: str | None = None,
+) -> Explanation:
+    """Explain a shipped `target`, or a `model` that `fit` saved.
+
+    Of more than `most` rows, the first and a random sample are explained.
+    """
+    table = as_table(candidates).reset_index(drop=True)
+    if len(table) > 100 * most:  # there is no need to read a million formulas to sample a few
+        table = pd.concat([table[:1], table[1:].sample(100 * most - 1, random_state=0).sort_index()])
+    formulas, sites = read_sites(table, formula_column)
+    if model is not None:
+        model = model if isinstance(model, Regressor) else Regressor.load(model)
+        target, subject = model.target, _regressor(model, sites, table, model.withheld(sites))
+    elif target in network.TARGETS:
+        subject = _site_network(target, sites)
+    elif target in shipped.gap_models():
+        missing = np.isnan(shipped.supported_gap(target, sites)[0])
+        causes = np.where(missing, f"no data supports a {target} of this composition", "").astype(object)
+        subject = _regressor(shipped.gap_models()[target], sites, table, causes)
+    else:
+        known = ", ".join([*network.TARGETS, *shipped.gap_models()])
+        raise InputError(f"no model predicts '{target}': choose from {known}")
+    causes = np.where(sites.valid, subject.causes, sites.error)
+    listed = pd.DataFrame({"formula": formulas, "cause": causes}, index=table.index)
+    rows = np.flatnonzero(causes == "")
+    if not len(rows):
+        raise InputError(f"no row has a {target} to explain" + "".join(f": {cause}" for cause in causes[:1]))
+    rows = np.r_[rows[0], np.sort(np.random.default_rng(0).permutation(rows[1:])[: most - 1])]
+    x, mix = subject.inputs(rows)
+    base, values = shapley(subject.function, x, subject.background)
+    leading = np.argsort(-np.abs(values).mean(axis=0))[:_INTERACTING]
+    names = [subject.names[i] for i in leading]
+    pairs = pd.DataFrame(pair_terms(subject.function, x[:100], subject.background, leading), names, names)
+    frames = [pd.DataFrame(mix(array), table.index[rows], subject.names) for array in (values, x)]
+    return Explanation(
+        target, listed.formula.iloc[rows], base, frames[0], frames[1], pairs, listed[causes != ""]
+    )

@@ -1,0 +1,245 @@
+"""`deltaks enumerate`, `screen`, `fit` and `explain`."""
+
+import json
+import sys
+from collections import Counter
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from deltaks.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+app = typer.Typer()
+
+Table = Annotated[Path, Argument(help="A CSV, TSV or xlsx table, or a list with one formula a line.")]
+TableOut = Annotated[
+    Path | None, Option("--output", "-o", help="CSV, TSV or xlsx. Default: standard output.")
+]
+Folder = Annotated[Path, Option("--output", "-o", help="Folder for the results.")]
+FormulaColumn = Annotated[str | None, Option(help="The column of formulas, if it has an unusual name.")]
+Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
+
+
+def _words(options: list[str] | None) -> list[str]:
+    return [word.strip() for option in options or () for word in option.split(",") if word.strip()]
+
+
+def _records(table: "pd.DataFrame") -> Any:
+    return json.loads(table.loc[:, ~table.columns.duplicated()].to_json(orient="records", date_format="iso"))
+
+
+def _deliver(table: "pd.DataFrame", output: Path | None, as_json: bool, summary: dict[str, int]) -> None:
+    from deltaks.screening.tables import text_lines, write_table
+
+    if output:
+        write_table(table, output)
+    if as_json:
+        print(json.dumps(summary | ({"output": str(output)} if output else {"table": _records(table)})))
+        return
+    if not output:
+        sys.stdout.writelines(text_lines(table))
+    print(", ".join(f"{name.replace('_', ' ')}: {n}" for name, n in summary.items()), file=sys.stderr)
+
+
+@app.command("enumerate")
+def enumerate_(
+    a: Annotated[list[str], Option("--a", "-A", help="A-site ions, such as Cs,Rb,MA.")],
+    b: Annotated[list[str], Option("--b", "-B", help="B-site ions, with or without charges: Ag+,Bi3+,Sn.")],
+    x: Annotated[list[str], Option("--x", "-X", help="Anions, such as Cl,Br,I.")],
+    b2: Annotated[list[str] | None, Option("--b2", help="B′-site ions. Default: those of --b.")] = None,
+    family: Annotated[
+        list[str] | None, Option(help="single, double or vacancy. Default: single,double.")
+    ] = None,
+    output: TableOut = None,
+    as_json: Json = False,
+) -> None:
+    """List the charge-neutral perovskites that the given ions make."""
+    from deltaks.screening.enumeration import enumerate_candidates
+
+    table = enumerate_candidates(a, b, x, b2, _words(family) or ("single", "double"))
+    if table.empty:
+        raise InputError("no combination of these ions is charge-neutral")
+    _deliver(table, output, as_json, {"candidates": len(table)})
+
+
+def _screen_files(files: list[Path], models: list[Path], formula_column: str | None) -> "pd.DataFrame":
+    from deltaks.screening.pipeline import screen, screen_structures
+    from deltaks.screening.structures import read_structures, structure_format
+    from deltaks.screening.tables import read_table
+
+    if len(files) == 1 and not structure_format(files[0]):
+        return screen(read_table(files[0], formula_column), models, formula_column)
+    if not all(map(structure_format, files)):
+        raise InputError("give one table, or any number of structure files (CIF, POSCAR, extxyz)")
+    frames: list[Any] = []
+    names: list[str] = []
+    for path in files:
+        try:
+            found: list[Any] = read_structures(path)
+        except InputError as error:
+            if len(files) == 1:
+                raise
+            found = [error]
+        frames += found
+        names += [f"{path}@{i}" if len(found) > 1 else str(path) for i in range(len(found))]
+    return screen_structures(frames, names, models)
+
+
+@app.command()
+def screen(
+    files: Annotated[list[Path], Argument(help="A table or list of formulas, or structure files.")],
+    output: TableOut = None,
+    model: Annotated[list[Path] | None, Option(help="Also predict with a model that `fit` saved.")] = None,
+    lead_free: Annotated[bool, Option("--lead-free", help="Filter: no Pb.")] = False,
+    in_domain: Annotated[bool, Option("--in-domain", help="Filter: within the models' data.")] = False,
+    max_hull: Annotated[float | None, Option(help="Filter: e_above_hull in eV/atom.")] = None,
+    max_tau: Annotated[float | None, Option(help="Filter: Bartel's τ (his cut is 4.18).")] = None,
+    ranges: Annotated[
+        list[str] | None, Option("--range", "--gap", help="Filter, as in band_gap=1.1:1.6.")
+    ] = None,
+    geometric_window: Annotated[
+        bool, Option("--geometric-window", help="Filter: t 0.8-0.9, μ 0.4-0.8.")
+    ] = False,
+    electronegativity_window: Annotated[
+        bool, Option("--electronegativity-window", help="Filter: mean B-site electronegativity up to 1.6.")
+    ] = False,
+    sort: Annotated[
+        str | None, Option(help="COLUMN, -COLUMN (highest first) or COLUMN=VALUE (nearest).")
+    ] = None,
+    top: Annotated[int | None, Option(min=1, help="Keep only the best rows that pass the filters.")] = None,
+    formula_column: FormulaColumn = None,
+    as_json: Json = False,
+) -> None:
+    """Predict formation energy, stability and gaps, with 90% intervals. Filters fill the column `passes`."""
+    from deltaks.screening.selection import Filters, parse_range, select
+    from deltaks.screening.tables import refuse_overwrite
+
+    if output:
+        refuse_overwrite(
+            output, [*files, *(model or ()), *(path / "model.safetensors" for path in model or ())]
+        )
+    limits = dict(map(parse_range, ranges or ()))
+    filters = Filters(
+        lead_free, in_domain, max_hull, max_tau, geometric_window, electronegativity_window, limits
+    )
+    result = _screen_files(files, model or [], formula_column)
+    summary = {"rows": len(result), "errors": int((result["error"] != "").sum())}
+    summary["in_domain"] = int(result["in_domain"].sum())
+    if filters != Filters():
+        summary["passing"] = int(filters.passes(result).sum())
+    _deliver(select(result, filters, sort, top), output, as_json, summary)
+
+
+def _structures(table: "pd.DataFrame", name: str, folder: Path) -> list[Any]:
+    from deltaks.screening.structures import read_structures
+    from deltaks.screening.tables import column
+
+    return [read_structures(folder / str(cell).strip())[0] for cell in column(table, name)]
+
+
+@app.command()
+def fit(
+    file: Table,
+    target: Annotated[str, Option(help="The column to predict.")],
+    output: Folder,
+    model: Annotated[list[str] | None, Option(help="Models to compare, by name, or `all`.")] = None,
+    descriptors: Annotated[
+        str, Option(help="full, site, ong, magpie, hybrid, fractions or occupancy.")
+    ] = "full",
+    feature: Annotated[list[str] | None, Option(help="A numeric column to use as an input too.")] = None,
+    group: Annotated[
+        str | None, Option(help="A column, such as a DOI, whose rows are held out together.")
+    ] = None,
+    folds: int = 5,
+    prune: Annotated[float, Option(help="Drop a descriptor correlated beyond this with another.")] = 0.98,
+    compare: Annotated[bool, Option(help="Compare descriptor sets too.")] = True,
+    structure_column: Annotated[
+        str | None, Option(help="A column of structure files, for that comparison.")
+    ] = None,
+    formula_column: FormulaColumn = None,
+    as_json: Json = False,
+) -> None:
+    """Compare regressors on your own table, and save the best for `screen` and `explain`."""
+    from deltaks.screening import fitting, reports, tables
+
+    for name in reports.FIT_TABLES:
+        tables.refuse_overwrite(output / name, [file])
+    if output.is_file():
+        raise InputError(f"{output} is a file, and the results need a folder")
+    table = tables.read_table(file, formula_column)
+    result = fitting.fit(
+        table,
+        target,
+        _words(model) or fitting.DEFAULT_MODELS,
+        descriptors.lower(),
+        feature or (),
+        group,
+        folds,
+        prune,
+        fitting.COMPARED_SETS if compare else (),
+        _structures(table, structure_column, file.parent) if structure_column else None,
+        formula_column,
+        progress=lambda step: print(f"Cross-validating {step}", file=sys.stderr),
+    )
+    reports.write_fit(result, output)
+    header, left_out = result.model.header, Counter(result.rows.left_out[result.rows.left_out != ""])
+    if as_json:
+        summary = {"model": header["model"], **header["scores"], "left_out": left_out.total()}
+        print(
+            json.dumps(
+                summary
+                | {"models": _records(result.models), "descriptor_sets": _records(result.descriptor_sets)}
+            )
+        )
+        return
+    for scores in (result.models, result.descriptor_sets)[: 1 + compare]:
+        print(scores.to_string(index=False, float_format="{:.4g}".format), end="\n\n")
+    for cause, count in left_out.most_common(5):
+        print(f"Left out {count}: {cause}")
+    print(f"Flagged {int(result.rows.outlier.sum())} outliers in rows.csv, and kept them.")
+    if result.models.model[0] == "median":
+        print("No model beats the median: its predictions tell compounds apart no better than chance.")
+    print(f"Saved {header['model']}, fitted to {header['scores']['rows']} rows, in {output}")
+
+
+@app.command()
+def explain(
+    file: Table,
+    output: Folder,
+    target: Annotated[str, Option(help="The column of `screen` to explain.")] = "formation_energy",
+    model: Annotated[Path | None, Option(help="Explain a model that `fit` saved instead.")] = None,
+    compound: Annotated[str | None, Option(help="Formula for the waterfall. Default: the first row.")] = None,
+    most: Annotated[int, Option(min=1, help="Explain a random sample of at most this many rows.")] = 200,
+    formula_column: FormulaColumn = None,
+    as_json: Json = False,
+) -> None:
+    """Show what drives a prediction: SHAP values as tables and figures."""
+    from deltaks.screening import candidates, explanation, reports, tables
+
+    for name in reports.EXPLAIN_TABLES:
+        tables.refuse_overwrite(output / name, [file])
+    table = tables.read_table(file, formula_column)
+    waterfall = None
+    if compound:  # its own row, if it has one, holds the features that a model may need
+        own = table[[text.strip() == compound for text in candidates.read_sites(table, formula_column)[0]]]
+        waterfall = explanation.explain(
+            *(own[:1], target, model, 1, formula_column) if len(own) else (compound, target, model)
+        )
+    result = explanation.explain(table, target, model, most, formula_column)
+    reports.write_explanation(result, output, waterfall)
+    leading, sites = result.values.abs().mean().nlargest(10), result.by_group().abs().mean()
+    if as_json:
+        summary = {"target": result.target, "rows": len(result.values), "skipped": len(result.skipped)}
+        print(
+            json.dumps(
+                summary | {"base": result.base, "importance": leading.to_dict(), "sites": sites.to_dict()}
+            )
+        )
+        return
+    print(f"Mean |SHAP value| of {result.target}, over {len(result.values)} of {len(table)} rows:")
+    print(leading.to_string(float_format="{:.4f}".format))
