@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -22,10 +22,9 @@ from deltaks.engine.symmetry import match
 from deltaks.engine.system import System
 from deltaks.errors import InputError, NoGapError
 from deltaks.methods import METHODS, Meshes, reach, terms_of
+from deltaks.model.functional import DeltaModel
 
-if TYPE_CHECKING:
-    from deltaks.model.functional import DeltaModel
-
+Kind = TypeVar("Kind")
 SMALL_STRAIN = 0.04  # meshes are kept up to this strain
 SMALL_MOVE = 1.0  # bohr; up to here the last density matrix is a better guess than free atoms
 SUSPECT_GAP = 0.02  # below this, the bands may cross between k-points, and the edges are searched for at once
@@ -35,10 +34,11 @@ ROUGH_TOLERANCE = 3e-4  # of the SCF that precedes the first use of an expensive
 @dataclass(frozen=True)
 class Options:
     method: str = "delta"
-    model: "DeltaModel | None" = None
+    model: DeltaModel | None = None
     cutoff: float | None = None  # hartree
     device: str = "cpu"
     symmetry: bool = True
+    extrapolate: bool = False
     convergence: scf.Convergence = field(default_factory=scf.Convergence)
 
     def __post_init__(self) -> None:
@@ -132,9 +132,15 @@ class Calculation:
             self.solution.hamiltonian.float()
         )
         narrow = scf.gap_of(torch.cat([self.solution.bands, corners]), self.crystal.occupied) < SUSPECT_GAP
-        if narrow:
+        if narrow and convergence.needs_gap:
             self.edges  # noqa: B018 (raises if there is no gap)
+        if not self.options.extrapolate:
+            for term, converged in self.solution.fields.items():
+                term.check(converged)
         return self.solution
+
+    def term(self, kind: type[Kind]) -> Kind:
+        return next(term for term in self.terms if isinstance(term, kind))
 
     @property
     def restart(self) -> Restart:

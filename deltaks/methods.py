@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,16 +9,15 @@ from deltaks.engine.collocation import Collocation
 from deltaks.engine.mesh import Shape, mesh_shape
 from deltaks.engine.system import System
 from deltaks.engine.term import Term
+from deltaks.model.functional import DeltaModel
 from deltaks.terms import exchange, nonlocal_potential
+from deltaks.terms.delta import ElectronicDelta, GeometricDelta
 from deltaks.terms.density import DensityFunctionals
 from deltaks.terms.ewald import Ewald
 from deltaks.terms.hartree import hartree
 from deltaks.terms.kinetic import Kinetic
 from deltaks.terms.local_potential import local_potential
 from deltaks.terms.xc import exchange_correlation
-
-if TYPE_CHECKING:
-    from deltaks.model.functional import DeltaModel
 
 METHODS = "delta", "pbe", "hse06"
 XC_CUTOFF = 2.0  # the cutoff of PBE's mesh over the density's
@@ -51,7 +49,7 @@ def reach(method: str, meshes: Meshes) -> float:
     return DELTA_REACH if method == "delta" else nonlocal_potential.REACH
 
 
-def terms_of(method: str, system: System, meshes: Meshes, model: "DeltaModel | None") -> list[Term]:
+def terms_of(method: str, system: System, meshes: Meshes, model: DeltaModel | None) -> list[Term]:
     crystal, collocation = system.crystal, Collocation(system, meshes.shape())
     pbe = partial(exchange_correlation, "PBE", meshes.shape(XC_CUTOFF))
     terms: list[Term] = [
@@ -67,8 +65,6 @@ def terms_of(method: str, system: System, meshes: Meshes, model: "DeltaModel | N
         terms.append(DensityFunctionals(collocation, [semilocal], expensive=True))
         terms.append(exchange.ExactExchange(system, layers, np.linalg.norm(meshes.lattice, axis=1)))
     if model is not None:
-        from deltaks.terms.delta import ElectronicDelta, GeometricDelta
-
         model.to(system.device)
         terms += [ElectronicDelta(system, model), GeometricDelta(crystal, model)]
     return terms

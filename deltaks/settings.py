@@ -5,7 +5,6 @@ import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Integral, Real
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -22,6 +21,8 @@ from deltaks.engine.kpoints import gamma_centred, spaced
 from deltaks.engine.scf import Convergence, Step
 from deltaks.errors import InputError
 from deltaks.limits import MOST_KPOINTS
+from deltaks.model.functional import DeltaModel
+from deltaks.model.storage import load_model
 from deltaks.structures import check_structure
 
 LOWEST_CUTOFF = 200.0  # eV; a number below this was meant in hartree or rydberg
@@ -51,6 +52,11 @@ def build_cell(atoms: Atoms, basis: Any = None, pseudo: Any = None) -> Any:
         raise InputError(f"PySCF cannot find this basis or pseudopotential: {error}") from error
 
 
+def resolve_model(method: str, model: Any) -> Any:
+    """The loaded model, if the method uses one."""
+    return load_model(model) if method == "delta" and not isinstance(model, DeltaModel) else model
+
+
 @dataclass(frozen=True, eq=False)
 class Settings:
     """docs/calculator.md describes each parameter."""
@@ -64,6 +70,7 @@ class Settings:
     pseudo: Any = None
     device: str = "cpu"
     symmetry: bool = True
+    extrapolate: bool = False
     tolerance: float = Convergence.tolerance
     maxiter: int = Convergence.steps
 
@@ -76,14 +83,13 @@ class Settings:
             raise InputError(f"cutoff is in eV and must be at least {LOWEST_CUTOFF:.0f}, not {self.cutoff:g}")
 
     def options(self, report: Callable[[Step], None] | None = None) -> Options:
-        method, model = str(self.method).lower(), self.model
-        if method == "delta" and (model is None or isinstance(model, str | Path)):
-            from deltaks.model.storage import load_model
-
-            model = load_model(model)
+        method = str(self.method).lower()
+        model = resolve_model(method, self.model)
         cutoff = self.cutoff and self.cutoff / Hartree
         convergence = Convergence(self.tolerance, int(self.maxiter), report=report)
-        return Options(method, model, cutoff, str(self.device).lower(), self.symmetry, convergence)
+        return Options(
+            method, model, cutoff, str(self.device).lower(), self.symmetry, self.extrapolate, convergence
+        )
 
     def cell(self, atoms: Atoms, options: Options) -> Any:
         """With a model, the basis and potentials default to those it was trained with."""

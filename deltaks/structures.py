@@ -1,5 +1,7 @@
 """Reads structure files, and refuses structures that would give a meaningless number."""
 
+import io
+import re
 import warnings
 from pathlib import Path
 
@@ -9,12 +11,13 @@ from ase import Atoms
 from ase.data import covalent_radii
 from ase.formula import Formula
 from ase.geometry import minkowski_reduce
-from ase.io.formats import filetype
+from ase.io.formats import UnknownFileTypeError, filetype, ioformats, open_with_compression
 from ase.neighborlist import primitive_neighbor_list
 
 from deltaks.errors import InputError
 from deltaks.limits import MOST_ATOMS
 
+TEXT_FORMATS = "cif", "vasp", "extxyz"  # the ones that people edit by hand
 OVERLAP = 0.55  # atoms closer than this share of their covalent radii overlap
 
 
@@ -63,18 +66,34 @@ def _check_distances(atoms: Atoms) -> None:
         )
 
 
-def read_structures(path: Path, index: str = ":") -> list[Atoms]:
+def _text(path: Path, as_bytes: bool) -> io.StringIO | io.BytesIO:
+    with open_with_compression(str(path), "rb") as file:
+        text = io.TextIOWrapper(file, encoding="utf-8-sig", errors="replace").read()
+    # Cut inside its last number, a file still parses. The column before shows how long that number should be.
+    if (end := re.search(r"\.(\d{5,})[ \t]+-?\d*\.?(\d*)\Z", text[-200:])) and len(end[2]) < len(end[1]) - 1:
+        raise InputError(
+            f"{path} stops inside a number, so it is truncated; if it is whole, end it with a line break"
+        )
+    return io.BytesIO(text.encode()) if as_bytes else io.StringIO(text)
+
+
+def read_structures(path: Path) -> list[Atoms]:
     """The frames of any file that ASE reads."""
     if not path.is_file():
         raise InputError(f"{path}: no such file")
     try:
         kind = filetype(str(path))
+        source = _text(path, ioformats[kind].isbinary) if kind in TEXT_FORMATS else path
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             # ASE only warns when it drops a cut-off row, or merges atoms that share a site.
             warnings.filterwarnings("error", ".*(Wrong number|are equivalent|Badly formed)")
             extra = {"store_tags": True} if kind == "cif" else {}
-            frames = ase.io.read(path, index, kind, do_not_split_by_at_sign=True, **extra)
+            frames = ase.io.read(source, ":", kind, do_not_split_by_at_sign=True, **extra)
+    except InputError:
+        raise
+    except UnknownFileTypeError as error:
+        raise InputError(f"{path} is empty, or of no format that ASE knows by its name ({error})") from error
     except Exception as error:  # each of ASE's readers fails in its own way
         cause = f"{type(error).__name__}: {error}" if str(error) else "it ends too soon"
         raise InputError(f"{path} cannot be read as a structure; is it truncated? ({cause})") from error
@@ -83,6 +102,17 @@ def read_structures(path: Path, index: str = ":") -> list[Atoms]:
     for atoms in frames:
         _check_formula(path, atoms)
     return list(frames)
+
+
+def read_structure(path: Path, index: int | None = None) -> Atoms:
+    frames = read_structures(path)
+    if index is None and len(frames) > 1:
+        raise InputError(
+            f"{path} holds {len(frames)} structures: choose one with --index (0 is the first, -1 the last)"
+        )
+    if not -len(frames) <= (index or 0) < len(frames):
+        raise InputError(f"{path} holds {len(frames)} structures, so there is none at index {index}")
+    return frames[index or 0]
 
 
 def _check_formula(path: Path, atoms: Atoms) -> None:

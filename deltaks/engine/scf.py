@@ -19,6 +19,7 @@ SMALLEST_GAP = 2e-4  # 5 meV
 SINGLE_PRECISION_ABOVE = 4  # times the tolerance: until then, steps are too rough to need double precision
 SINGLE_PRECISION_NOISE = 1e-4
 CONTRACTION = 0.2  # a bound on how much each rebuild changes, as a share of what the last one did
+OVERSHOOT = 0.13  # rebuilds of exact exchange would otherwise creep up on their limit by this share each
 REFRESH = 0.05  # expensive terms are rebuilt once the residual has fallen to this share of their last change
 
 
@@ -52,10 +53,12 @@ def gap_of(bands: Tensor, occupied: int) -> float:
     return (bands[:, occupied].min() - bands[:, occupied - 1].max()).item()
 
 
-def linearised(terms: Sequence[Term], density: Tensor) -> Linear:
-    """The tangent to the sum of `terms` at `density`."""
+def linearised(terms: Sequence[Term], density: Tensor, last: Linear | None = None) -> Linear:
+    """The tangent to the sum of `terms` at `density`, turned a little further the way it turned from `last`."""
     parts = [term.energy_and_operator(term.field(density)) for term in terms]
     energy, tiles = (torch.stack(part).sum(0) for part in zip(*parts, strict=True))
+    if last is not None:
+        tiles += OVERSHOOT * (tiles - last.tiles)
     return Linear(tiles, energy - (tiles * density).sum())
 
 
@@ -96,7 +99,7 @@ def converge(
         mixed = mixer(proposal, error).split([field.numel() for field in fields])
         fields = [new.view(field.shape) for new, field in zip(mixed, fields, strict=True)]
         if not settled and residual < drift * REFRESH:
-            tangent, drift = linearised(expensive, density), None
+            tangent, drift = linearised(expensive, density, tangent), None
             mixer.move_on()
     if gap < SMALLEST_GAP:
         raise NoGapError

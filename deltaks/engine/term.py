@@ -34,6 +34,9 @@ class Term(ABC):
     def energy_and_operator(self, field: Tensor) -> tuple[Tensor, Tensor]:
         return self.energy(field), self.operator(field)
 
+    def check(self, field: Tensor) -> None:  # noqa: B027
+        """Raises if the term cannot be trusted at this converged field."""
+
     def step(self, residual: Tensor) -> tuple[Tensor, Tensor]:
         """For output minus input field: the change to make, and the error vector that measures it."""
         return residual, residual.new_empty(0)

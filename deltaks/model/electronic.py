@@ -32,6 +32,10 @@ class Electronic(nn.Module):
                 features.append(shells.diagonal(dim1=-3, dim2=-1).sum(-1)[..., rows, columns])
         return torch.cat(linear + quadratic, -1)
 
+    def populations(self, density: Tensor) -> Tensor:
+        """The invariants that are linear in the density matrix."""
+        return self.invariants(density)[..., : self.features // 2]
+
     def forward(self, density: Tensor, kinds: Tensor) -> Tensor:
         """The energy in hartree, from (atom, projector, projector) and each atom's element."""
         return (self.weights[kinds] * self.invariants(density)).sum()

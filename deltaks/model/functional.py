@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from deltaks.errors import InputError
 from deltaks.model.description import Description
+from deltaks.model.domain import LIMIT, Domain
 from deltaks.model.electronic import Electronic
 from deltaks.model.geometric import Geometric
 
@@ -17,6 +18,7 @@ class DeltaModel(nn.Module):
         self.description = description
         self.electronic = Electronic(len(description.elements), description.projectors)
         self.geometric = Geometric(len(description.elements), description.network)
+        self.domain = Domain(len(description.elements), self.electronic.features // 2)
         self.requires_grad_(False)
 
     def check_elements(self, symbols: Iterable[str]) -> None:
@@ -38,6 +40,16 @@ class DeltaModel(nn.Module):
             raise InputError(
                 "the model was trained with basis {} and pseudo {}, and ".format(*names)
                 + f"{', '.join(other)} here differ: leave them unset, or make the cell with deltaks.build_cell"
+            )
+
+    def check_bonding(self, density: Tensor, kinds: Tensor) -> None:
+        """Refuses projected density matrices that are unlike any that the model was trained on."""
+        distances = self.domain(self.electronic.populations(density), kinds)
+        if distances[atom := int(distances.argmax())] > LIMIT:
+            raise InputError(
+                f"the bonding of atom {atom + 1} ({self.description.elements[kinds[atom]]}) is "
+                f"{distances[atom]:.1f} times as far out as any that the model was trained on: "
+                "use method hse06, train on such structures, or set extrapolate to accept an unknown error"
             )
 
     def kinds(self, symbols: Iterable[str]) -> Tensor:

@@ -49,14 +49,18 @@ class Geometric(nn.Module):
     def _name(ls: tuple[int, ...]) -> str:
         return "coupling_" + "_".join(map(str, ls))
 
-    def initialise(self, generator: torch.Generator) -> None:
+    def couple(self) -> None:
         from e3nn import o3
 
-        with torch.no_grad():
-            for ls in self.paths:
-                self.get_buffer(self._name(ls)).copy_(o3.wigner_3j(*ls, dtype=torch.float64))
-            for weights in self.embedding, self.mixing, self.hidden:
-                weights.normal_(0, 0.2, generator=generator)
+        for ls in self.paths:
+            self.get_buffer(self._name(ls)).copy_(o3.wigner_3j(*ls, dtype=torch.float64))
+
+    def initialise(self, generator: torch.Generator) -> None:
+        self.couple()
+        for weights in self.embedding, self.mixing, self.hidden:
+            weights.normal_(0, 0.2, generator=generator)
+        for weights in self.pair, self.readout, self.offsets:
+            weights.zero_()
 
     def harmonics(self, directions: Tensor) -> list[Tensor]:
         """e3nn's spherical harmonics of unit vectors, of norm 1, each from the last by a tensor product."""

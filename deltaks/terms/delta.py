@@ -37,7 +37,7 @@ def projector_shells(projectors: Projectors) -> Shells:
 class ElectronicDelta(Term):
     def __init__(self, system: System, model: DeltaModel) -> None:
         projectors, crystal = model.description.projectors, system.crystal
-        self.model, self.kinds = model.electronic, model.kinds(crystal.symbols)
+        self.model, self.kinds = model, model.kinds(crystal.symbols)
         shells, same = projector_shells(projectors), np.zeros_like(crystal.kinds)
         self.projection = Projection(system, shells, same, projectors.extent, torch.float32)
 
@@ -45,7 +45,10 @@ class ElectronicDelta(Term):
         return self.projection.density(density)
 
     def energy(self, field: Tensor) -> Tensor:
-        return self.model(field, self.kinds)
+        return self.model.electronic(field, self.kinds)
+
+    def check(self, field: Tensor) -> None:
+        self.model.check_bonding(field, self.kinds)
 
     def _couplings(self, field: Tensor) -> Tensor:
         with torch.enable_grad():

@@ -15,6 +15,7 @@ Functional = Callable[[Waves], Callable[[Tensor], Tensor]]
 
 # A model dielectric function, typical of halides, damps long waves in the SCF's steps.
 PERMITTIVITY, SCREENING, DAMPING = 3.0, 0.9, 0.9
+MEASURED = 0.27  # cycles per mesh step: shorter waves hold too little of a residual to be worth storing
 METRIC_FLOOR = 1.0  # bohr², added to the Coulomb kernel so that short waves count in the error too
 
 
@@ -26,7 +27,9 @@ class DensityFunctionals(Term):
         squares = waves.squares
         self.damping = DAMPING * (squares + SCREENING**2 / PERMITTIVITY) / (squares + SCREENING**2)
         metric = (waves.coulomb + METRIC_FLOOR) * waves.weights * waves.geometry.volume / 2
-        self.measured = ((squares > 0) & (squares < 25)).flatten().nonzero()[:, 0]
+        i, j, k = ((axis / n) ** 2 for axis, n in zip(waves.axes, waves.shape, strict=True))
+        inner = i[:, None, None] + j[:, None] + k < MEASURED**2  # the same waves at any strain, for the mixer
+        self.measured = (inner & (squares > 0)).flatten().nonzero()[:, 0]
         self.metric = metric.flatten()[self.measured].sqrt()
 
     @staticmethod

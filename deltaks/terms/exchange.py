@@ -23,8 +23,8 @@ SPLIT = 0.3  # in 1 / mesh step: erfc(SPLIT r)/r fits that mesh, and the rest of
 
 Window = tuple[float, float]
 NEAR, MIDDLE = (0.5, 5.0), (4.0, 8.5)  # bohr over which one layer hands over to the next
-SPACINGS = 1.45, 2.3, 3.3  # of the three layers' meshes, in steps of the density's default mesh
-WIDEST_SPACING = 1.05
+SPACINGS = 1.6, 2.5, 3.9  # of the three layers' meshes, in steps of the density's default mesh
+WIDEST = 0.53, 0.78, 1.1  # and at most this many bohr
 SMOOTHING = 0.85, 1.45  # on each mesh the basis fades out between these multiples of π / spacing
 SHORTEST_RANGE, RANGE_FADE = 15.0, 4.0
 RANGE_ERROR = 2e-5  # the most that a level may lose to the kernel's finite range
@@ -82,7 +82,7 @@ def layers(cutoff: float, radius: float) -> list[Layer]:
     """For basis functions whose density needs `cutoff`, and a kernel that ends at `radius`."""
     step = math.pi / math.sqrt(2 * cutoff)
     windows = [None, NEAR, MIDDLE], [NEAR, MIDDLE, (radius - RANGE_FADE, radius)]
-    return [Layer(min(step * n, WIDEST_SPACING), *w) for n, *w in zip(SPACINGS, *windows, strict=True)]
+    return [Layer(min(step * n, most), *w) for n, most, *w in zip(SPACINGS, WIDEST, *windows, strict=True)]
 
 
 class ExactExchange(Term):

@@ -1,5 +1,6 @@
 """Fits the electronic part. At fixed orbitals its bands and energy are linear in the weights: one ridge regression."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,6 +18,7 @@ MIXING_KPOINTS = np.array([[0.37, 0.45, 0.29], [0.11, 0.31, -0.17]])
 MIXING_SOFTENING = 0.1  # hartree, added to each energy denominator
 EDGE_WIDTH, NEAR_WIDTH = 0.3, 2.0  # eV from an edge over which a level's weight falls
 DEEP_WEIGHT = 0.03
+OUTLIER, REWEIGHTINGS = 4.0, 5  # a label is an outlier past this multiple of the median misfit
 
 
 @dataclass(frozen=True)
@@ -37,8 +39,11 @@ class Equations:
 
     elements: Tensor
     counts: Tensor  # each element's share of the atoms
-    blocks: dict[str, Tensor]
-    invariants: Tensor  # (atom, feature)
+    bands: Tensor
+    direct_gaps: Tensor
+    gap: Tensor
+    mixing: Tensor
+    energy: Tensor  # a single row, since an offset for each element is fitted with it
 
 
 def level_weights(bands: np.ndarray, occupied: int) -> np.ndarray:
@@ -52,13 +57,13 @@ def level_weights(bands: np.ndarray, occupied: int) -> np.ndarray:
 @fast_products()
 def equations(calculation: Calculation, label: Label) -> Equations:
     """Linearises about a solved Δ-KS calculation of the label's structure."""
-    term = next(term for term in calculation.terms if isinstance(term, ElectronicDelta))
+    term = calculation.term(ElectronicDelta)
     system, solution, occupied = calculation.system, calculation.solution, label.occupied
     density = solution.fields[term]
     elements, own = term.kinds.unique(return_inverse=True)
     members = torch.nn.functional.one_hot(own).T.float()  # (element, atom)
-    jacobian = torch.vmap(torch.func.jacrev(term.model.invariants))(density).float()
-    current = term.model.weights[elements].flatten()
+    jacobian = torch.vmap(torch.func.jacrev(term.model.electronic.invariants))(density).float()
+    current = term.model.electronic.weights[elements].flatten()
 
     def states(kpoints: np.ndarray, count: int | None) -> list[tuple[Tensor, Tensor]]:
         found = {}
@@ -78,11 +83,14 @@ def equations(calculation: Calculation, label: Label) -> Equations:
         by_atom = (parts @ parts.mT).flatten(2) @ jacobian.flatten(2).mT
         slopes.append(torch.einsum("ea,anf->nef", members, by_atom).flatten(1))
     target = system.geometry.tensor(label.hse06.bands / Hartree)
-    levels = rows(torch.stack(slopes).double(), torch.stack([energies for energies, _ in solved]) - target)
+    bands, energy = torch.stack([energies for energies, _ in solved]), solution.energy
+    if not current.any():  # this is PBE, which the label holds, so the calculation may be a rough one
+        bands, energy = system.geometry.tensor(label.pbe.bands / Hartree), label.pbe.energy / Hartree
+    levels = rows(torch.stack(slopes).double(), bands - target)
     weights = system.geometry.tensor(level_weights(label.hse06.bands, occupied))[..., None]
     valence, conduction = levels[:, occupied - 1], levels[:, occupied]
-    invariants = term.model.invariants(density)
-    error = solution.energy - label.hse06.energy / Hartree
+    invariants = term.model.electronic.invariants(density)
+    error = energy - label.hse06.energy / Hartree
     residuals = {
         "bands": ((levels - (weights * levels).sum((0, 1))) * weights.sqrt()).flatten(
             0, 1
@@ -92,15 +100,12 @@ def equations(calculation: Calculation, label: Label) -> Equations:
         "energy": rows((members.double() @ invariants).flatten(), current.new_tensor(error))[None] / len(own),
     }
     blocks = {name: values.T @ values for name, values in residuals.items() if name != "energy"}
-    blocks["energy_row"] = residuals["energy"][0]
+    blocks["energy"] = residuals["energy"][0]
     points = MIXING_KPOINTS[: 1 if len(own) > 10 else None]
     mixing = sum(_mixing(jacobian, own, occupied, *state) for state in states(points, None))
     blocks["mixing"] = torch.nn.functional.pad(mixing / (len(points) * len(own)), (0, 1, 0, 1))
     return Equations(
-        elements.cpu(),
-        members.mean(1).double().cpu(),
-        {k: v.cpu() for k, v in blocks.items()},
-        invariants.cpu(),
+        elements.cpu(), members.mean(1).double().cpu(), **{k: v.cpu() for k, v in blocks.items()}
     )
 
 
@@ -119,27 +124,35 @@ def _mixing(jacobian: Tensor, own: Tensor, occupied: int, energies: Tensor, proj
     return gram
 
 
-class NormalEquations:
-    """The sum of the labels' equations, over all elements' weights, an energy offset each, and a 1."""
+def fit_electronic(all_equations: Sequence[Equations], elements: int, penalties: Penalties) -> Tensor:
+    """The weights, (element, feature).
 
-    def __init__(self, elements: int, features: int, penalties: Penalties) -> None:
-        self.elements, self.features, self.penalties, self.count = elements, features, penalties, 0
-        self.gram = torch.zeros((elements * (features + 1) + 1,) * 2, dtype=torch.float64)
-
-    def add(self, new: Equations) -> None:
-        weights = (new.elements[:, None] * self.features + torch.arange(self.features)).flatten()
-        index, blocks, penalties = torch.cat([weights, torch.tensor([-1])]), new.blocks, self.penalties
-        weighted = (getattr(penalties, name) * blocks[name] for name in ("gap", "direct_gaps", "mixing"))
-        self.gram[index[:, None], index] += sum(weighted, blocks["bands"])
-        energy = torch.zeros(len(self.gram), dtype=torch.float64)
-        energy[index], energy[self.elements * self.features + new.elements] = blocks["energy_row"], new.counts
-        self.gram.addr_(energy, energy, alpha=penalties.energy)
-        self.count += 1
-
-    def solve(self) -> Tensor:
-        """The weights, (element, feature)."""
-        each = torch.eye(self.elements, dtype=torch.float64)
-        precision = (each / self.penalties.own + 1 / self.penalties.shared).inverse().contiguous()
-        prior = torch.block_diag(torch.kron(precision, torch.eye(self.features)), 1e-10 * each)
-        solution = torch.linalg.solve(self.gram[:-1, :-1] + prior, -self.gram[:-1, -1])
-        return solution[: -self.elements].view(self.elements, self.features)
+    Where PBE orders two bands otherwise than HSE06, a label's equations are wrong until the model has put the
+    order right. Labels that fit far worse than most are therefore given less weight, and the fit is repeated.
+    """
+    features = (len(all_equations[0].energy) - 1) // len(all_equations[0].elements)
+    each, size = torch.eye(elements, dtype=torch.float64), elements * (features + 1) + 1
+    precision = (each / penalties.own + 1 / penalties.shared).inverse().contiguous()
+    prior = torch.block_diag(torch.kron(precision, torch.eye(features)), 1e-10 * each)
+    # The unknowns are every element's weights, an energy offset for each element, and a 1.
+    places = [
+        torch.cat(
+            [(e.elements[:, None] * features + torch.arange(features)).flatten(), torch.tensor([size - 1])]
+        )
+        for e in all_equations
+    ]
+    energies = torch.zeros(len(places), size, dtype=torch.float64)
+    for row, place, e in zip(energies, places, all_equations, strict=True):
+        row[place], row[elements * features + e.elements] = e.energy, e.counts
+    bands = [e.bands + penalties.gap * e.gap + penalties.direct_gaps * e.direct_gaps for e in all_equations]
+    trust = torch.ones(len(places), dtype=torch.float64)
+    for _ in range(REWEIGHTINGS):
+        gram = penalties.energy * energies.T * trust @ energies
+        for place, weight, block, e in zip(places, trust, bands, all_equations, strict=True):
+            gram[place[:, None], place] += weight * block + penalties.mixing * e.mixing
+        x = torch.cat([torch.linalg.solve(gram[:-1, :-1] + prior, -gram[:-1, -1]), trust.new_ones(1)])
+        misfits = torch.stack(
+            [x[place] @ block @ x[place] for place, block in zip(places, bands, strict=True)]
+        )
+        trust = (OUTLIER * misfits.median() / misfits).clamp(max=1) ** 2
+    return x[: elements * features].view(elements, features)

@@ -51,6 +51,9 @@ class Label:
     hse06: Result
     pbe: Result
 
+    def __str__(self) -> str:
+        return f"label {self.key} ({self.atoms.get_chemical_formula('metal')})"
+
 
 def label_key(atoms: Atoms, settings: Any) -> str:
     numbers = np.concatenate([atoms.numbers, atoms.cell[:].ravel(), atoms.positions.ravel()]).round(6) + 0.0

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from ase import Atoms
 from ase.build import make_supercell
-from ase.data import covalent_radii
+from ase.data import chemical_symbols, covalent_radii
 from ase.neighborlist import neighbor_list
 from ase.spacegroup import crystal
 
@@ -83,9 +83,12 @@ def disturbed(atoms: Atoms, rng: np.random.Generator, rattle: float = 0.2, strai
 
 
 def sample(
-    rng: np.random.Generator, elements: Sequence[Sequence[str]], phases: Sequence[str] = tuple(SHARES)
+    rng: np.random.Generator, elements: Sequence[Sequence[str]], phases: Sequence[str] = ()
 ) -> Iterator[Atoms]:
     """Endless cells with the given `elements` on the A, B and X sites. About half are alloys."""
+    phases = phases or list(SHARES)
+    if not all(elements) or not set(elements[0]) <= set(chemical_symbols):
+        raise InputError("each site needs at least one element, given by its symbol")
     if unknown := sorted({*elements[1], *elements[2]} - set(RADII)):
         raise InputError(f"no bond length is known for {', '.join(unknown)}: give structure files to disturb")
     if unknown := sorted(set(phases) - set(SHARES)):

@@ -5,17 +5,25 @@ import sys
 import typer
 
 from deltaks.errors import DeltaKSError
+from deltaks.workflows.cli import scf, screening, training
 
 app = typer.Typer(
     help="Hybrid-quality gaps, forces and stresses of halide perovskites at the cost of PBE.",
-    no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.add_typer(scf.app)
+app.add_typer(training.app)
+app.add_typer(screening.app)
 
 
 def main() -> None:
     try:
-        app()
+        sys.exit(app(sys.argv[1:] or ["--help"], standalone_mode=False))
+    except typer.TyperException as error:
+        cause = error.format_message() if hasattr(error, "format_message") else str(error)
     except (DeltaKSError, OSError) as error:
-        sys.exit(f"deltaks: {' '.join(str(error).split())}")
+        cause = str(error)
+    except MemoryError:
+        cause = "out of memory"
+    sys.exit(f"deltaks: {' '.join(cause.split())}")

@@ -1,0 +1,139 @@
+"""ASE's interface to the SCF."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from ase import Atoms
+from ase.calculators.calculator import Calculator, PropertyNotPresent, all_changes
+from ase.units import Hartree
+
+from deltaks import results
+from deltaks.calculation import SMALL_STRAIN, Calculation, Options, Restart, strain_between
+from deltaks.engine.scf import Step
+from deltaks.errors import InputError
+from deltaks.settings import Settings
+
+# Each group of properties is computed only when one of them is asked for.
+GROUPS = {
+    results.energies: ("energy", "free_energy"),
+    results.derivatives: ("forces", "stress"),
+    results.gaps: ("band_gap", "direct_gap", "vbm_kpoint", "cbm_kpoint"),
+}
+
+
+class DeltaKS(Calculator):
+    """Energy, forces, stress and band gap from Δ-KS (the default), PBE or HSE06.
+
+    The parameters are the fields of `deltaks.settings.Settings`. `progress` is called after each SCF step.
+    """
+
+    implemented_properties = [name for names in GROUPS.values() for name in names]
+    discard_results_on_any_change = True
+
+    def __init__(
+        self, atoms: Atoms | None = None, progress: Callable[[Step], None] | None = None, **parameters: Any
+    ) -> None:
+        self.progress = progress
+        super().__init__(atoms=atoms, **parameters)
+
+    def set(self, **parameters: Any) -> dict[str, Any]:
+        known = [field.name for field in fields(Settings)]
+        if unknown := sorted(set(parameters) - set(known)):
+            raise InputError(f"unknown parameter {', '.join(unknown)}: DeltaKS takes {', '.join(known)}")
+        if isinstance(parameters.get("model"), Path):  # ASE writes parameters into trajectories as JSON
+            parameters["model"] = str(parameters["model"].absolute())
+        settings = Settings(**dict(self.parameters) | parameters)
+        self._options: Options = settings.options(self.progress)
+        self.settings = settings
+        self._calculation: Calculation | None = None
+        self._restart: Restart | None = None
+        self._mesh: tuple[Atoms, np.ndarray] | None = None
+        self.reset()
+        return super().set(**parameters)
+
+    def todict(self, skip_default: bool = True) -> dict[str, Any]:
+        parameters = super().todict(skip_default)
+        return {
+            name: value for name, value in parameters.items() if name != "model" or isinstance(value, str)
+        }
+
+    def _kpoints(self, atoms: Atoms) -> np.ndarray:
+        """The last structure's mesh, while the cell stays close to the one that it was chosen for."""
+        if self._mesh is not None:
+            chosen_for, kpoints = self._mesh
+            same = np.array_equal(chosen_for.numbers, atoms.numbers)
+            if same and strain_between(chosen_for.cell[:], atoms.cell[:]) <= SMALL_STRAIN:
+                return kpoints
+        self._mesh, self._restart = (atoms.copy(), self.settings.kpoints(atoms)), None
+        return self._mesh[1]
+
+    def calculate(
+        self,
+        atoms: Atoms | None = None,
+        properties: Sequence[str] = ("energy",),
+        system_changes: Sequence[str] = all_changes,
+    ) -> None:
+        super().calculate(atoms, properties, system_changes)
+        if self.atoms is None:
+            raise InputError("the calculator has no atoms")
+        if system_changes or self._calculation is None:
+            self.results, self._calculation = {}, None  # frees the old meshes before the new are made
+            cell = self.settings.cell(self.atoms, self._options)
+            kpoints = self._kpoints(self.atoms)
+            restart, self._restart = self._restart, None  # a failure must not leave its history behind
+            calculation = Calculation(cell, kpoints, self._options, restart)
+            calculation.solve()
+            self._calculation, self._restart = calculation, calculation.restart
+        for compute, names in GROUPS.items():
+            if compute is results.energies or set(names) & set(properties):
+                self.results |= compute(self._calculation)
+
+    @property
+    def calculation(self) -> Calculation:
+        """The solved SCF behind the last result, in atomic units."""
+        if self._calculation is None:
+            raise PropertyNotPresent("there is no solution yet: ask for the energy first")
+        return self._calculation
+
+    def get_number_of_spins(self) -> int:
+        return 1
+
+    def get_spin_polarized(self) -> bool:
+        return False
+
+    def get_number_of_bands(self) -> int:
+        return self.calculation.solution.bands.shape[1]
+
+    def get_bz_k_points(self) -> np.ndarray:
+        """In the order of ASE's `monkhorst_pack`, which its DOS expects."""
+        return self._whole_mesh()[0]
+
+    def get_bz_to_ibz_map(self) -> np.ndarray:
+        return self._whole_mesh()[1]
+
+    def _whole_mesh(self) -> tuple[np.ndarray, np.ndarray]:
+        system = self.calculation.system
+        points = system.crystal.to_user(system.mesh_kpoints)
+        order = np.lexsort(points.round(8).T[::-1])
+        return points[order], system.own_kpoint[order]
+
+    def get_ibz_k_points(self) -> np.ndarray:
+        return self.calculation.crystal.to_user(self.calculation.system.kpoints)
+
+    def get_k_point_weights(self) -> np.ndarray:
+        return self.calculation.system.weights.copy()
+
+    def get_eigenvalues(self, kpt: int = 0, spin: int = 0) -> np.ndarray:
+        return self.calculation.shifted(self.calculation.solution.bands[kpt][None])[0] * Hartree
+
+    def get_occupation_numbers(self, kpt: int = 0, spin: int = 0) -> np.ndarray:
+        filled = np.arange(self.get_number_of_bands()) < self.calculation.crystal.occupied
+        return 2 * self.calculation.system.weights[kpt] * filled
+
+    def get_fermi_level(self) -> float:
+        """The middle of the fundamental gap."""
+        edges = self.calculation.edges
+        return (edges.valence.energy + edges.conduction.energy) / 2 * Hartree

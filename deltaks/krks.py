@@ -1,0 +1,211 @@
+"""The engine as a PySCF mean-field object, in PySCF's units and conventions."""
+
+import math
+from functools import partial
+from typing import Any
+
+import numpy as np
+from pyscf import lib
+from pyscf.pbc.dft import krks
+from pyscf.pbc.grad import krks as stock_gradients
+from torch import Tensor
+
+from deltaks.calculation import Calculation, Options
+from deltaks.engine.eigensolver import Eigensolver
+from deltaks.engine.scf import Convergence, Step
+from deltaks.engine.term import Linear
+from deltaks.errors import ConvergenceError, InputError
+from deltaks.settings import resolve_model
+from deltaks.terms.density import DensityFunctionals
+from deltaks.terms.hartree import hartree
+from deltaks.terms.local_potential import local_potential
+
+TIGHTEST = 3e-6  # single precision on the mesh leaves a residual of a few times 1e-7
+
+
+class KRKS(krks.KRKS):
+    """`method` is "delta", "pbe" or "hse06". An SCF that fails raises, and leaves no energy behind."""
+
+    _keys = {"method", "model", "device"}
+
+    def __init__(
+        self, cell: Any, kpts: Any = None, method: str = "delta", model: Any = None, device: str = "cpu"
+    ) -> None:
+        self.method, self.device = method.lower(), device
+        self.model = resolve_model(self.method, model)
+        super().__init__(cell, getattr(kpts, "kpts", kpts), xc=self._functional)
+        self.max_cycle, self.chkfile = Convergence.steps, None
+        self._solved: Calculation | None = None
+
+    @property
+    def _functional(self) -> str:
+        return "HSE06" if self.method == "hse06" else "PBE"
+
+    def _calculation(self, cell: Any = None) -> Calculation:
+        """The last SCF's calculation if there is one for this cell, and otherwise a new one."""
+        if self._solved is not None and (cell is None or cell is self.cell):
+            return self._solved
+        cell = self.cell if cell is None else cell
+        if self.xc.upper() != self._functional or self.exxdiv != "ewald" or getattr(self, "sigma", None):
+            raise InputError("xc, exxdiv and smearing cannot be set: choose the functional with `method`")
+        cutoff = cell.ke_cutoff
+        if cutoff is None and not cell._mesh_from_build:
+            cutoff = (np.pi * cell.mesh / np.linalg.norm(cell.lattice_vectors(), axis=1)).min() ** 2 / 2
+        tolerance = min(Convergence.tolerance, max(TIGHTEST, math.sqrt(self.conv_tol) / 2))
+        convergence = Convergence(tolerance, self.max_cycle, report=self._log)
+        options = Options(self.method, self.model, cutoff, self.device, convergence=convergence)
+        return Calculation(cell, cell.get_scaled_kpts(self.kpts), options)
+
+    def _log(self, step: Step) -> None:
+        lib.logger.info(self, "cycle= %d  residual= %.3g  gap= %.6f", step.number, step.residual, step.gap)
+
+    def reset(self, cell: Any = None) -> "KRKS":
+        self._solved = None
+        return super().reset(cell)
+
+    def scf(self, dm0: Any = None, **kwargs: Any) -> float:
+        self._solved, self.converged, self.e_tot = None, False, math.nan
+        self.mo_energy = self.mo_coeff = self.mo_occ = None
+        calculation = self._calculation()
+        guess = (
+            None
+            if dm0 is None
+            else calculation.system.normalised(Matrices(calculation, self.kpts).tiles(dm0))
+        )
+        solution = calculation.solve(guess)
+        self._solved, self.converged, self.e_tot, self.cycles = (
+            calculation,
+            True,
+            solution.energy,
+            solution.steps,
+        )
+        self.mo_energy, self.mo_coeff = Matrices(calculation, self.kpts).orbitals()
+        filled = np.arange(self.mo_energy.shape[1]) < calculation.crystal.occupied
+        self.mo_occ = np.tile(2.0 * filled, (len(self.kpts), 1))
+        self._finalize()
+        return self.e_tot
+
+    def kernel(self, dm0: Any = None, **kwargs: Any) -> float:
+        return self.scf(dm0, **kwargs)
+
+    def solved(self) -> Calculation:
+        """The engine's own solution, with `edges` for the fundamental gap."""
+        if self._solved is None:
+            raise ConvergenceError("there is no converged SCF: run kernel() first")
+        return self._solved
+
+    def get_ovlp(self, cell: Any = None, kpts: Any = None) -> np.ndarray:
+        calculation = self._calculation(cell)
+        return Matrices(calculation, self.kpts if kpts is None else kpts).of(calculation.system.overlap)
+
+    def get_hcore(self, cell: Any = None, kpts: Any = None) -> np.ndarray:
+        calculation = self._calculation(cell)
+        return Matrices(calculation, self.kpts if kpts is None else kpts).of(_core(calculation))
+
+    def get_veff(
+        self,
+        cell: Any = None,
+        dm: Any = None,
+        dm_last: Any = None,
+        vhf_last: Any = None,
+        hermi: int = 1,
+        kpts: Any = None,
+        kpts_band: Any = None,
+    ) -> np.ndarray:
+        """Everything but the core Hamiltonian. `exc` includes exact exchange or the Δ-functional."""
+        calculation = self._calculation(cell)
+        dm, mesh = (
+            self.make_rdm1() if dm is None else dm,
+            Matrices(calculation, self.kpts if kpts is None else kpts),
+        )
+        density, core = mesh.tiles(dm), _core(calculation)
+        parts = [term.energy_and_operator(term.field(density)) for term in calculation.terms]
+        tiles = sum((operator for _, operator in parts), -core)
+        veff = (mesh if kpts_band is None else Matrices(calculation, kpts_band)).of(tiles)
+        if kpts_band is None:
+            overlap = mesh.of(calculation.system.overlap)
+            veff = veff + calculation.occupied_shift / 2 * overlap @ dm @ overlap
+        coulomb = _density_term(calculation, hartree)
+        ecoul = coulomb.energy(coulomb.field(density)).item()
+        total = sum((energy for energy, _ in parts), -(core * density).sum()).item()
+        return lib.tag_array(veff, ecoul=ecoul, exc=total - ecoul - self.energy_nuc(), vj=None, vk=None)
+
+    def get_bands(
+        self, kpts_band: Any, cell: Any = None, dm_kpts: Any = None, kpts: Any = None
+    ) -> tuple[Any, Any]:
+        if cell is not None or dm_kpts is not None or kpts is not None:
+            return super().get_bands(kpts_band, cell, dm_kpts, kpts)
+        energies, orbitals = Matrices(self.solved(), kpts_band).orbitals()
+        return (energies[0], orbitals[0]) if np.ndim(kpts_band) == 1 else (energies, orbitals)
+
+    def Gradients(self) -> "Gradients":
+        return Gradients(self)
+
+    nuc_grad_method = Gradients
+
+
+class Gradients(stock_gradients.Gradients):
+    """The inherited gradient ignores `get_veff`, and would silently give stock PySCF's forces."""
+
+    def kernel(
+        self, mo_energy: Any = None, mo_coeff: Any = None, mo_occ: Any = None, atmlst: Any = None
+    ) -> Any:
+        self.atmlst: Any = self.atmlst if atmlst is None else atmlst
+        self.de = -self.base.solved().forces_and_stress[0][
+            slice(None) if self.atmlst is None else self.atmlst
+        ]
+        self._finalize()
+        return self.de
+
+    def get_stress(self) -> np.ndarray:
+        return self.base.solved().forces_and_stress[1].copy()
+
+
+def _density_term(calculation: Calculation, functional: Any) -> DensityFunctionals:
+    return DensityFunctionals(calculation.term(DensityFunctionals).collocation, [functional])
+
+
+def _core(calculation: Calculation) -> Tensor:
+    """Kinetic energy and both parts of the pseudopotential."""
+    local = _density_term(calculation, partial(local_potential, calculation.crystal))
+    tiles = local.operator(local.waves.squares.new_zeros(local.waves.shape))
+    return sum((term.tiles for term in calculation.terms if isinstance(term, Linear)), tiles)
+
+
+class Matrices:
+    """Converts between tiles and PySCF's matrices, whose Bloch sums start from unwrapped atoms."""
+
+    def __init__(self, calculation: Calculation, kpts: Any) -> None:
+        self.calculation, self.system, crystal = calculation, calculation.system, calculation.crystal
+        self.single = np.ndim(kpts) == 1
+        self.kpoints = np.reshape(kpts, (-1, 3)) @ crystal.geometry.numpy()[0].T / (2 * np.pi)
+        self.gauge = np.exp(2j * np.pi * self.kpoints @ crystal.wraps.T)[
+            :, crystal.slots // crystal.shells.size
+        ]
+
+    def _phases(self) -> Tensor:
+        return self.system.bloch.phases(self.system.geometry.tensor(self.kpoints))
+
+    def of(self, tiles: Tensor) -> np.ndarray:
+        matrices = self.system.bloch.matrices(self.system.bloch.group(tiles), self._phases()).cpu().numpy()
+        matrices = self.gauge[:, :, None] * matrices * self.gauge[:, None].conj()
+        return matrices[0] if self.single else matrices
+
+    def tiles(self, dm: Any) -> Tensor:
+        bloch, phases = self.system.bloch, self._phases()
+        matrices = self.gauge[:, :, None].conj() * np.asarray(dm) * self.gauge[:, None] / len(self.kpoints)
+        grouped = bloch.group(self.system.zeros())
+        bloch.accumulate(
+            grouped, self.system.geometry.tensor(matrices if phases.shape[1] == 2 else matrices.real), phases
+        )
+        return bloch.ungroup(grouped)
+
+    def orbitals(self) -> tuple[np.ndarray, np.ndarray]:
+        solver, hamiltonian = Eigensolver(self.system, self.kpoints), self.calculation.solution.hamiltonian
+        energies, orbitals = np.empty(self.gauge.shape), np.empty((*self.gauge.shape, solver.size), complex)
+        for batch, _, levels, vectors in solver.states(hamiltonian):
+            energies[batch.tolist()], orbitals[batch.tolist()] = (
+                self.calculation.shifted(levels),
+                vectors.cpu().numpy(),
+            )
+        return energies, orbitals * self.gauge[:, :, None]

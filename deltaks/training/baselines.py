@@ -1,0 +1,66 @@
+"""What can be had without a Δ-model: PBE, and a straight line through PBE, both fitted on training labels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from deltaks.training.labels import Label, Result
+
+QUANTITIES = "gap", "direct_gaps", "energy", "forces", "stress"
+
+
+def quantities(label: Label, result: Result) -> dict[str, np.ndarray]:
+    """The numbers that methods are compared on. The energy is per atom."""
+    bands = result.bands[: label.mesh_points]
+    direct = bands[:, label.occupied] - bands[:, label.occupied - 1]
+    values = result.gap, direct, result.energy / len(label.atoms), result.forces, result.stress
+    return {name: np.ravel(value) for name, value in zip(QUANTITIES, values, strict=True)}
+
+
+def _intercepts(name: str, label: Label, count: int, elements: Sequence[str]) -> np.ndarray:
+    """(value, intercept): an energy zero per element, a pressure, a gap shift, and none for forces."""
+    if name == "energy":
+        return np.array([[np.mean(label.atoms.symbols == element) for element in elements]])
+    if name == "stress":
+        return (np.arange(6) < 3)[:, None] * 1.0
+    return np.ones((count, 0 if name == "forces" else 1))
+
+
+@dataclass(frozen=True)
+class Baselines:
+    elements: list[str]
+    lines: dict[str, list[float]]  # for each quantity, the slope and then the intercepts
+    energy_zeros: list[float]  # without these, PBE's energies could not be compared at all
+
+    @classmethod
+    def fit(cls, labels: Sequence[Label], elements: Sequence[str]) -> "Baselines":
+        def regress(name: str) -> tuple[np.ndarray, np.ndarray]:
+            pbe, hse06 = (
+                [quantities(l, getattr(l, method))[name] for l in labels] for method in ("pbe", "hse06")
+            )
+            rows = [
+                np.column_stack([x, _intercepts(name, l, len(x), elements)])
+                for l, x in zip(labels, pbe, strict=True)
+            ]
+            return np.vstack(rows), np.concatenate(hse06)
+
+        lines = {name: np.linalg.lstsq(*regress(name), rcond=1e-10)[0].tolist() for name in QUANTITIES}
+        design, target = regress("energy")
+        return cls(
+            list(elements),
+            lines,
+            np.linalg.lstsq(design[:, 1:], target - design[:, 0], rcond=1e-10)[0].tolist(),
+        )
+
+    def pbe(self, label: Label) -> dict[str, np.ndarray]:
+        values = quantities(label, label.pbe)
+        return values | {
+            "energy": values["energy"] + _intercepts("energy", label, 1, self.elements) @ self.energy_zeros
+        }
+
+    def line(self, label: Label) -> dict[str, np.ndarray]:
+        return {
+            name: np.column_stack([x, _intercepts(name, label, len(x), self.elements)]) @ self.lines[name]
+            for name, x in quantities(label, label.pbe).items()
+        }

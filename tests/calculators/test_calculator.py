@@ -1,0 +1,119 @@
+import ase.io
+import numpy as np
+import pytest
+from ase import Atoms
+from ase.build import bulk
+from ase.calculators.calculator import PropertyNotPresent
+from ase.dft.bandgap import bandgap
+from ase.dft.dos import DOS
+from ase.optimize import BFGS
+
+from deltaks.calculators import DeltaKS
+from deltaks.errors import ConvergenceError, InputError, NoGapError
+from deltaks.settings import Settings
+
+
+def test_moving_an_atom_reuses_the_last_solution(triclinic):
+    triclinic.positions[1] = 0.004  # so that the move crosses the cell's boundary
+    triclinic.calc = calculator = DeltaKS(kpts=(2, 2, 2))
+    triclinic.get_forces()
+    first = calculator.calculation.solution.steps
+    triclinic.positions[1] -= 0.008
+    forces = triclinic.get_forces()
+    assert calculator.calculation.solution.steps <= first - 2
+    np.testing.assert_allclose(forces, DeltaKS(kpts=(2, 2, 2)).get_forces(triclinic), atol=5e-4)
+
+
+def test_one_calculator_serves_different_structures(cubic, triclinic):
+    calculator, bromide = DeltaKS(method="pbe", kspacing=0.5), triclinic.copy()
+    bromide.symbols[2] = "Br"
+    for atoms in triclinic, bromide, triclinic[::-1]:
+        expected = DeltaKS(method="pbe", kspacing=0.5).get_potential_energy(atoms)
+        assert calculator.get_potential_energy(atoms) == pytest.approx(expected, abs=1e-4)
+
+
+def test_ase_tools_read_the_scf_mesh(cubic):
+    cubic.calc = calculator = DeltaKS(kpts=(2, 2, 2))
+    gap = calculator.get_property("band_gap", cubic)
+    assert bandgap(calculator)[0] == pytest.approx(gap, abs=1e-4)
+    for width in 0.1, 0:
+        dos = DOS(calculator, width=width, window=(-25, 0), npts=5000)
+        assert np.trapezoid(dos.get_dos(), dos.get_energies()) == pytest.approx(34, abs=0.1 if width else 6)
+    calculator.set(method="pbe")
+    assert gap - calculator.get_property("band_gap", cubic) == pytest.approx(0.5, abs=0.15)
+
+
+def test_an_optimiser_writes_a_trajectory(triclinic, tmp_path):
+    triclinic.calc = DeltaKS(kpts=(2, 2, 2))
+    with BFGS(triclinic, trajectory=str(tmp_path / "run.traj"), logfile=None) as optimiser:
+        optimiser.run(steps=2)
+    energies = [atoms.get_potential_energy() for atoms in ase.io.read(tmp_path / "run.traj", ":")]
+    assert energies[2] < energies[1] < energies[0]
+
+
+def test_a_tin_iodide_with_almost_no_gap_converges(cubic):
+    cubic.symbols[1] = "Sn"
+    cubic.set_cell([6.1] * 3, scale_atoms=True)
+    assert 0 < DeltaKS(method="pbe").get_property("band_gap", cubic) < 0.3
+
+
+def test_the_forms_of_kpts(cubic):
+    def points(**parameters):
+        return {tuple(k) for k in Settings(**parameters).kpoints(cubic).round(6) % 1}
+
+    assert points(kpts=(2, 2, 2)) == points(kpts={"size": (2, 2, 2), "gamma": True}) == points(kspacing=0.5)
+    assert points(kpts={"size": (2, 1, 1)}) == points(kpts=[[0.25, 0, 0], [-0.25, 0, 0]])
+    assert len(points(kpts=3.0)) == len(points(kpts={"density": 3.0})) == 27
+
+
+@pytest.mark.parametrize(
+    "parameters, message",
+    [
+        ({"method": "b3lyp"}, "unknown method"),
+        ({"xc": "pbe"}, "unknown parameter"),
+        ({"cutoff": 40}, "in eV"),
+        ({"kspacing": float("nan")}, "positive"),
+        ({"kpts": (0, 1, 1)}, "three positive"),
+        ({"kpts": {"path": "GX"}}, "whole zone"),
+        ({"kpts": (500, 500, 500)}, "limit"),
+        ({"cutoff": 3e6}, "GB of memory"),
+        ({"model": "no such model"}, "no model"),
+        ({"method": "pbe", "model": "default"}, "goes with method"),
+        ({"basis": "gth-dzvp-molopt-sr"}, "trained with basis"),
+        ({"pseudo": "gth-pade"}, "trained with basis"),
+        ({"method": "pbe", "basis": "nonsense"}, "cannot find"),
+        ({"device": "tpu"}, "unknown device"),
+    ],
+)
+def test_bad_parameters(cubic, parameters, message):
+    with pytest.raises(InputError, match=message):
+        DeltaKS(**parameters).get_potential_energy(cubic)
+
+
+def test_structures_that_get_no_number(cubic):
+    with pytest.raises(InputError, match="never saw Na"):
+        DeltaKS().get_potential_energy(bulk("NaCl", "rocksalt", 5.6))
+    with pytest.raises(InputError, match="27 valence electrons, an odd number"):
+        DeltaKS().get_potential_energy(cubic[:4])
+    with pytest.raises(InputError, match="GB of memory"):
+        DeltaKS().get_potential_energy(cubic * (7, 7, 7))
+    with pytest.raises(NoGapError):
+        DeltaKS(method="pbe", kpts=(3, 3, 3)).get_potential_energy(bulk("Pb"))
+
+
+def test_bonding_unlike_the_training_set_is_refused_unless_asked_for():
+    chlorine = Atoms("Cl2", [(0, 0, 0), (0, 0, 2.0)], cell=[4.0, 4.0, 5.5], pbc=True)
+    with pytest.raises(InputError, match="as far out"):
+        DeltaKS(kpts=(1, 1, 1)).get_potential_energy(chlorine)
+    assert DeltaKS(kpts=(1, 1, 1), extrapolate=True).get_potential_energy(chlorine) < 0
+
+
+def test_a_failure_leaves_no_stale_result(cubic):
+    cubic.calc = calculator = DeltaKS(method="pbe", kpts=(2, 2, 2))
+    cubic.get_potential_energy()
+    calculator.set(maxiter=2)
+    for _ in range(2):
+        with pytest.raises(ConvergenceError, match="did not converge in 2 steps"):
+            cubic.get_forces()
+    with pytest.raises(PropertyNotPresent):
+        calculator.get_eigenvalues()

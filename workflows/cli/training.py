@@ -1,0 +1,156 @@
+"""`deltaks label`, `train` and `test`."""
+
+from itertools import cycle, islice
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from deltaks.errors import DeltaKSError, InputError
+from deltaks.workflows.cli import options as shared
+
+app = typer.Typer()
+Labels = Annotated[list[Path], typer.Argument(help="Databases that `label` wrote.")]
+MOST_GENERATED = 100_000
+
+
+def _listed(text: str) -> list[str]:
+    return text.replace(",", " ").split()
+
+
+@app.command()
+def label(
+    output: Annotated[Path, typer.Option("--output", "-o", help="The ASE database (.db) to add to.")],
+    files: Annotated[list[Path] | None, typer.Argument(help="Structures; every frame is labelled.")] = None,
+    generate: Annotated[
+        int,
+        typer.Option(
+            min=0, max=MOST_GENERATED, help="Label this many new cells: disturbed FILES, or else ABX3."
+        ),
+    ] = 0,
+    seed: Annotated[int, typer.Option(min=0, help="The same seed generates the same cells.")] = 0,
+    a_site: Annotated[str, typer.Option(help="Elements on the A site of generated cells.")] = "Cs",
+    b_site: Annotated[str, typer.Option(help="Elements on the B site.")] = "Sn,Pb",
+    x_site: Annotated[str, typer.Option(help="Elements on the X site.")] = "Cl,Br,I",
+    phases: Annotated[
+        str | None, typer.Option(help="Generate only these, such as cubic,orthorhombic.")
+    ] = None,
+    kpts: shared.Kpts = None,
+    kspacing: shared.Kspacing = None,
+    cutoff: shared.Cutoff = None,
+    basis: shared.Basis = None,
+    pseudo: shared.Pseudo = None,
+    device: shared.Device = "cpu",
+    as_json: shared.Json = False,
+) -> None:
+    """HSE06 labels, with PBE at the same settings. Run it again to resume."""
+    import numpy as np
+
+    from deltaks.settings import Settings
+    from deltaks.structures import check_structure, read_structures
+    from deltaks.training import sampling
+    from deltaks.training.labelling import label_all
+    from deltaks.training.labels import LabelStore
+
+    structures, rng = (
+        [atoms for file in files or [] for atoms in read_structures(file)],
+        np.random.default_rng(seed),
+    )
+    if generate and structures:
+        for atoms in structures:
+            check_structure(atoms)
+        structures = [sampling.disturbed(atoms, rng) for atoms in islice(cycle(structures), generate)]
+    elif generate:
+        elements = [[symbol.capitalize() for symbol in _listed(site)] for site in (a_site, b_site, x_site)]
+        structures = list(islice(sampling.sample(rng, elements, _listed((phases or "").lower())), generate))
+    if not structures:
+        raise InputError("there is nothing to label: give structure files, or --generate N")
+    settings = Settings(
+        "pbe", kpts=kpts, kspacing=kspacing, cutoff=cutoff, basis=basis, pseudo=pseudo, device=device
+    )
+    settings.options()
+    new, failures = 0, []
+    for number, outcome in enumerate(label_all(structures, settings, LabelStore(output)), 1):
+        name = f"{number}/{len(structures)} {structures[number - 1].get_chemical_formula('metal')}"
+        if isinstance(outcome, DeltaKSError):
+            failures.append(f"{name}: {outcome}")
+            shared.errors.print(failures[-1])
+        elif outcome is not None:
+            new += 1
+            shared.errors.print(f"{name}: gap {outcome.hse06.gap:.3f} eV (PBE {outcome.pbe.gap:.3f})")
+    before = len(structures) - new - len(failures)
+    if as_json:
+        shared.print_json({"new": new, "already_stored": before, "failed": failures})
+    else:
+        print(f"{output}: {new} new labels, {before} already stored, {len(failures)} failed")
+    if failures:
+        raise DeltaKSError(
+            f"{len(failures)} of {len(structures)} structures got no label; the first is {failures[0]}"
+        )
+
+
+@app.command()
+def train(
+    labels: Labels,
+    output: Annotated[Path, typer.Option("--output", "-o", help="A new folder for the model.")],
+    test: Annotated[
+        list[Path] | None, typer.Option(help="Other labels, whose errors go on the card.")
+    ] = None,
+    rounds: Annotated[
+        int, typer.Option(min=1, help="Fits of the electronic part, each on the last's orbitals.")
+    ] = 2,
+    steps: Annotated[int | None, typer.Option(min=1, help="Optimiser steps for the geometric part.")] = None,
+    overwrite: Annotated[bool, typer.Option(help="Replace a model that is already there.")] = False,
+    device: shared.Device = "cpu",
+) -> None:
+    """Fits a Δ-model to labels."""
+    from deltaks.model.storage import save_model
+    from deltaks.training import train as training
+    from deltaks.training.evaluation import evaluate
+    from deltaks.training.geometric_fit import Schedule
+    from deltaks.training.labels import read_labels
+    from deltaks.workflows import model_report
+
+    fitted, held_out = read_labels(labels), read_labels(test) if test else None
+    output.mkdir(parents=True, exist_ok=True)
+    if any(output.iterdir()) and not overwrite:
+        raise InputError(f"{output} is not empty: choose another folder, or pass --overwrite")
+    recipe = training.Recipe(rounds, schedule=Schedule(**shared.given(steps=steps)))
+    model = training.train(fitted, recipe, device, shared.track)
+    save_model(model, output)
+    model_report.write_card(model, None, output)
+    print(f"{output}: a model of {', '.join(model.description.elements)}, from {len(fitted)} labels")
+    if held_out:
+        evaluation = evaluate(model, held_out, device, shared.track)
+        model_report.write_errors(evaluation, output)
+        model_report.write_card(model, evaluation, output)
+        print(model_report.error_table(evaluation))
+
+
+@app.command("test")
+def test_model(
+    labels: Labels,
+    model: shared.Model = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="A folder for errors.json, parity.png and card.md.")
+    ] = None,
+    device: shared.Device = "cpu",
+    as_json: shared.Json = False,
+) -> None:
+    """Errors of self-consistent Δ-KS on labels, beside PBE's and a straight line's."""
+    from deltaks.model.storage import load_model
+    from deltaks.training.evaluation import evaluate
+    from deltaks.training.labels import read_labels
+    from deltaks.workflows import model_report
+
+    loaded, read = load_model(model), read_labels(labels)
+    if output:
+        output.mkdir(parents=True, exist_ok=True)
+    evaluation = evaluate(loaded, read, device, shared.track)
+    if output:
+        model_report.write_errors(evaluation, output)
+        model_report.write_card(loaded, evaluation, output)
+    if as_json:
+        shared.print_json(evaluation.summary())
+    else:
+        print(model_report.error_table(evaluation))
