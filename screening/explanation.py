@@ -27,7 +27,7 @@ class Explanation:
 
     target: str
     formulas: pd.Series
-    base: float  # the mean prediction for a sample of the training compounds
+    base: float  # the mean prediction for the background compounds
     values: pd.DataFrame  # SHAP values; with `base`, they add up to the prediction
     descriptors: pd.DataFrame
     interactions: pd.DataFrame  # mean size of the pair terms of the leading descriptors
@@ -117,12 +117,15 @@ def explain(
     model: Regressor | str | Path | None = None,
     most: int = 200,
     formula_column: str | None = None,
+    first: int = 0,
 ) -> Explanation:
     """Explain a shipped `target`, or a `model` that `fit` saved.
 
-    Of more than `most` rows, the first and a random sample are explained.
+    Of more than `most` rows, the one at position `first` and a random sample are explained. Compounds are
+    compared with a sample of the list itself, or of the training data if the list is short.
     """
     table = as_table(candidates).reset_index(drop=True)
+    table = table.iloc[np.argsort(table.index != first, kind="stable")]
     if len(table) > 100 * most:  # there is no need to read a million formulas to sample a few
         table = pd.concat([table[:1], table[1:].sample(100 * most - 1, random_state=0).sort_index()])
     formulas, sites = read_sites(table, formula_column)
@@ -145,10 +148,13 @@ def explain(
         raise InputError(f"no row has a {target} to explain" + "".join(f": {cause}" for cause in causes[:1]))
     rows = np.r_[rows[0], np.sort(np.random.default_rng(0).permutation(rows[1:])[: most - 1])]
     x, mix = subject.inputs(rows)
-    base, values = shapley(subject.function, x, subject.background)
+    background = subject.background
+    if len(x) >= 2 * _BACKGROUND:  # then what every candidate shares gets no credit
+        background = np.random.default_rng(0).permutation(x)[:_BACKGROUND]
+    base, values = shapley(subject.function, x, background)
     leading = np.argsort(-np.abs(values).mean(axis=0))[:_INTERACTING]
     names = [subject.names[i] for i in leading]
-    pairs = pd.DataFrame(pair_terms(subject.function, x[:100], subject.background, leading), names, names)
+    pairs = pd.DataFrame(pair_terms(subject.function, x[:100], background, leading), names, names)
     frames = [pd.DataFrame(mix(array), table.index[rows], subject.names) for array in (values, x)]
     return Explanation(
         target, listed.formula.iloc[rows], base, frames[0], frames[1], pairs, listed[causes != ""]

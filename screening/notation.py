@@ -68,6 +68,8 @@ def _number(text: str | None) -> float:
         return 1.0
     if re.match(r"0\d", text):
         raise InputError(f"'{text}' starts with a zero: was the letter O meant?")
+    if len(text) > 24:
+        raise InputError(f"'{text[:24]}…' has too many digits")
     numerator, _, denominator = text.partition("/")
     if denominator and not int(denominator):
         raise InputError(f"'{text}' divides by zero")
@@ -172,18 +174,16 @@ def _shares(written: list[float | None]) -> list[float]:
 
 
 def _compound(text: str) -> Amounts:
-    text = _GROUPED_ABBREVIATION.sub(
-        lambda match: f"({ABBREVIATIONS[match[1]]})",
-        ABBREVIATIONS.get(text.upper(), text)
-        if text.isalpha() and text in (text.upper(), text.lower())
-        else text,
-    )
+    if re.fullmatch(r"\(.*[-+].*\)", text) and len(terms := _split(text[1:-1])) > 1:
+        return _mix(terms)  # a solid solution inside another
+    text = ABBREVIATIONS.get(text.upper() if text.islower() else text, text)
+    text = _GROUPED_ABBREVIATION.sub(lambda match: f"({ABBREVIATIONS[match[1]]})", text)
     if not text.isupper() and (spacer := _SPACER.search(text)):
         raise InputError(f"{spacer[1]} is too large for a perovskite cage, and makes layered phases")
     try:
         amounts = _nested(text)
     except InputError as error:
-        if re.search("zero|bracket", str(error)) or not (readings := list(islice(_readings(text), 4))):
+        if re.search("zero|bracket|digits", str(error)) or not (readings := list(islice(_readings(text), 4))):
             raise
     else:
         # Capitals alone are right for KVO3 and K2YVF6, but CSPBI3 has lost its case.

@@ -74,7 +74,7 @@ def write_fit(result: "Fit", folder: Path) -> None:
         for axes, table in zip(pair, (result.models, result.descriptor_sets), strict=True):
             if len(table):
                 axes.bar_label(axes.barh(table.iloc[::-1, 0], table.mae[::-1]), fmt="%.3g")
-            axes.set(xlabel=f"cross-validated MAE of {target}")
+            axes.set(xlabel=f"cross-validated MAE of {target}", xmargin=0.15)
     with figure(folder / "parity.png", (5, 5)) as axes:
         parity(axes, rows.value, rows.predicted, target)
         axes.set_title(f"{result.model.header['model']}, held-out folds")
@@ -105,7 +105,7 @@ def write_explanation(result: "Explanation", folder: Path, waterfall: "Explanati
         leading = table.abs().mean().nlargest(15)[::-1]
         with figure(folder / f"{name}.png", (7, 1.5 + 0.25 * len(leading))) as axes:
             axes.bar_label(axes.barh(leading.index, leading), fmt="%.3g")
-            axes.set(xlabel=size)
+            axes.set(xlabel=size, xmargin=0.12)
     with figure(folder / "beeswarm.png", (9, 6.5)) as axes:
         shap.plots.beeswarm(for_shap(result), max_display=15, ax=axes, show=False, plot_size=None)
         axes.set_xlabel(f"SHAP value of {result.target}")

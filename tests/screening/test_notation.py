@@ -34,7 +34,7 @@ READINGS = [
     (["KNN"], {"K": 0.5, "Na": 0.5, "Nb": 1, "O": 3}),
     (["BaTiO3-δ", "BaTiO3−δ", "BT"], BT),
     (["0.94Bi0.5Na0.5TiO3-0.06BaTiO3", "0.94BNT–0.06BT", "NBT-6BT", "94BNT − 6BT", "BNT-0.06BT"], BNT_BT),
-    (["0.94(BNT)-0.06(BT)", "0.94BNT+0.06BT", "BNT-6%BT"], BNT_BT),
+    (["0.94(BNT)-0.06(BT)", "0.94BNT+0.06BT", "BNT-6%BT", "0.5(0.88BNT-0.12BT)-0.5BNT"], BNT_BT),
     (["(FAPbI3)0.85(MAPbBr3)0.15"], {"FA": 0.85, "MA": 0.15, "Pb": 1, "I": 2.55, "Br": 0.45}),
     (["BaTiO3 + 0.5 mol% MnO2", "BaTiO3-0.005MnO2"], BT | {"Mn": 0.005, "O": 3.01}),
     (["BaTiO3 + 0.3 wt% CuO"], BT | {"Cu": CUO, "O": 3 + CUO}),
@@ -81,6 +81,7 @@ def test_series(text, amounts):
         ("PEA2PbI4", "layered"),
         ("δ-CsPbI3", "not a perovskite"),
         ("XyzO3", "cannot read|no value"),
+        ("CsPbI" + "9" * 350, "digits"),
         ("Cs" * 500, "at most"),
     ],
 )

@@ -33,7 +33,8 @@ def test_from_ions_to_an_explained_model(tmp_path):
     (best,) = run("screen", ions, "--model", model, "--sort", "-band_gap_predicted", "--top", 1)["table"]
     assert best["formula"].endswith("NaYCl6")
     run("explain", ions, "--model", model, "--compound", "Cs2AgBiBr6", "-o", tmp_path / "why")
-    assert len(pd.read_csv(tmp_path / "why" / "shap_values.csv")) == 36
+    values = pd.read_csv(tmp_path / "why" / "shap_values.csv")
+    assert len(values) == 36 and values.formula[0] == "Cs2AgBiBr6"
     assert len(list((tmp_path / "why").glob("*.png"))) == 6
 
 

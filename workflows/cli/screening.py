@@ -42,7 +42,7 @@ def _deliver(table: "pd.DataFrame", output: Path | None, as_json: bool, summary:
         print(json.dumps(summary | ({"output": str(output)} if output else {"table": _records(table)})))
         return
     if not output:
-        sys.stdout.writelines(text_lines(table))
+        sys.stdout.buffer.writelines(block.encode() for block in text_lines(table))
     print(", ".join(f"{name.replace('_', ' ')}: {n}" for name, n in summary.items()), file=sys.stderr)
 
 
@@ -224,13 +224,16 @@ def explain(
     for name in reports.EXPLAIN_TABLES:
         tables.refuse_overwrite(output / name, [file])
     table = tables.read_table(file, formula_column)
-    waterfall = None
-    if compound:  # its own row, if it has one, holds the features that a model may need
-        own = table[[text.strip() == compound for text in candidates.read_sites(table, formula_column)[0]]]
-        waterfall = explanation.explain(
-            *(own[:1], target, model, 1, formula_column) if len(own) else (compound, target, model)
-        )
-    result = explanation.explain(table, target, model, most, formula_column)
+    first, waterfall = 0, None
+    if compound:
+        formulas = [text.strip() for text in candidates.read_sites(table, formula_column)[0]]
+        if compound in formulas:
+            first = formulas.index(compound)
+        else:
+            waterfall = explanation.explain(compound, target, model)
+    result = explanation.explain(table, target, model, most, formula_column, first)
+    if compound and not waterfall and first in result.skipped.index:
+        raise InputError(f"{compound} has no {result.target} to explain: {result.skipped.cause[first]}")
     reports.write_explanation(result, output, waterfall)
     leading, sites = result.values.abs().mean().nlargest(10), result.by_group().abs().mean()
     if as_json:
