@@ -1,8 +1,8 @@
 """Makes the default basis: contracts short-ranged Gaussians to minimise the band energies of halides.
 
 Each crystal is solved once with the primitives uncontracted. The contractions then minimise the squares of
-what each crystal's occupied and lowest empty levels lose at that potential. Stored labels and models hold only for the basis they
-were made with, so a changed basis needs a new name.
+what each crystal's occupied and lowest empty levels lose at that potential. Stored labels and models hold
+only for the basis they were made with, so a changed basis needs a new name.
 """
 
 import argparse

@@ -72,7 +72,9 @@ def strain_between(lattice: np.ndarray, other: np.ndarray) -> float:
 class Calculation:
     """In atomic units. `kpoints` are fractional, of equal weight, and cover the whole zone."""
 
-    def __init__(self, cell: Any, kpoints: np.ndarray, options: Options, restart: Restart | None = None):
+    def __init__(
+        self, cell: Any, kpoints: np.ndarray, options: Options, restart: Restart | None = None
+    ) -> None:
         lattice = cell.lattice_vectors()
         if (
             restart
@@ -117,7 +119,7 @@ class Calculation:
         return bool(np.linalg.norm((moves - np.rint(moves)) @ lattice, axis=1).max() < SMALL_MOVE)
 
     def solve(self, guess: torch.Tensor | None = None) -> scf.Solution:
-        """Runs the SCF, from the density matrix `guess` if there is one. It raises unless it ends with a gap."""
+        """Runs the SCF, from the density matrix `guess` if given. It raises unless it ends with a gap."""
         system, convergence = self.system, self.options.convergence
         guess = self._guess if guess is None else guess
         if guess is None:
@@ -126,18 +128,19 @@ class Calculation:
                 rough = replace(convergence, tolerance=ROUGH_TOLERANCE, needs_gap=False)
                 guess = scf.converge(system, cheap, guess, rough, self._mixer).density
         self.solution = scf.converge(system, self.terms, guess, convergence, self._mixer)
-        # The gap is most often narrowest at the zone's corners, which an odd mesh misses.
-        corners = system.operations.reduce(gamma_centred((2, 2, 2)))[1]
-        corners = Eigensolver(system, gamma_centred((2, 2, 2))[corners]).energies(
-            self.solution.hamiltonian.float()
-        )
-        narrow = scf.gap_of(torch.cat([self.solution.bands, corners]), self.crystal.occupied) < SUSPECT_GAP
-        if narrow and convergence.needs_gap:
+        if convergence.needs_gap and self._gap_with_corners() < SUSPECT_GAP:
             self.edges  # noqa: B018 (raises if there is no gap)
         if not self.options.extrapolate:
             for term, converged in self.solution.fields.items():
                 term.check(converged)
         return self.solution
+
+    def _gap_with_corners(self) -> float:
+        """The gap is most often narrowest at the zone's corners, which an odd mesh misses."""
+        corners = gamma_centred((2, 2, 2))
+        solver = Eigensolver(self.system, corners[self.system.operations.reduce(corners)[1]])
+        bands = torch.cat([self.solution.bands, solver.energies(self.solution.hamiltonian.float())])
+        return scf.gap_of(bands, self.crystal.occupied)
 
     def term(self, kind: type[Kind]) -> Kind:
         return next(term for term in self.terms if isinstance(term, kind))

@@ -66,7 +66,9 @@ def test_delta_agrees_with_the_calculator(triclinic):
     mean_field = deltaks.KRKS(cell, cell.make_kpts([3, 2, 2]))
     triclinic.calc = DeltaKS(kpts=(3, 2, 2))
     assert mean_field.kernel() * Hartree == pytest.approx(triclinic.get_potential_energy(), abs=1e-4)
-    np.testing.assert_allclose(-mean_field.Gradients().kernel() * Hartree / Bohr, triclinic.get_forces(), atol=5e-4)
+    np.testing.assert_allclose(
+        -mean_field.Gradients().kernel() * Hartree / Bohr, triclinic.get_forces(), atol=5e-4
+    )
     assert mean_field.energy_tot() == pytest.approx(mean_field.e_tot, abs=1e-5)
 
 

@@ -9,14 +9,18 @@ from deltaks.errors import InputError
 from deltaks.structures import check_structure, read_structure
 
 
-@pytest.mark.parametrize("name", ["a.cif", "A.CIF", "POSCAR", "a.vasp", "a.extxyz", "a.xyz", "a.traj", "a.cif.gz"])
+@pytest.mark.parametrize(
+    "name", ["a.cif", "A.CIF", "POSCAR", "a.vasp", "a.extxyz", "a.xyz", "a.traj", "a.cif.gz"]
+)
 @pytest.mark.parametrize("windows", [False, True])
 def test_formats(triclinic, tmp_path, name, windows):
     path = tmp_path / name
     ase.io.write(path, triclinic)
     if windows and path.suffix not in (".traj", ".gz"):
         path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n"))
-    np.testing.assert_allclose(read_structure(path).get_all_distances(True), triclinic.get_all_distances(True), 1e-6)
+    np.testing.assert_allclose(
+        read_structure(path).get_all_distances(True), triclinic.get_all_distances(True), 1e-6
+    )
 
 
 @pytest.mark.parametrize("name", ["a.cif", "POSCAR", "a.extxyz"])
@@ -31,13 +35,17 @@ def test_a_file_cut_anywhere_is_refused_or_reads_the_same(triclinic, tmp_path, n
             check_structure(atoms)
         except InputError:
             continue
-        np.testing.assert_allclose(atoms.get_all_distances(True), triclinic.get_all_distances(True), atol=1e-3)
+        np.testing.assert_allclose(
+            atoms.get_all_distances(True), triclinic.get_all_distances(True), atol=1e-3
+        )
 
 
 def test_partial_occupancies(cubic, tmp_path):
     ase.io.write(path := tmp_path / "a.cif", cubic)
     text = path.read_text()
-    shared = text.replace("Pb1       1.0  0.0  0.0  0.0  1.0000", "Pb1 1.0 0.0 0.0 0.0 0.5\n Sn Sn1 1.0 0.0 0.0 0.0 0.5")
+    shared = text.replace(
+        "Pb1       1.0  0.0  0.0  0.0  1.0000", "Pb1 1.0 0.0 0.0 0.0 0.5\n Sn Sn1 1.0 0.0 0.0 0.0 0.5"
+    )
     for changed in shared, text[: text.rindex("1.0000")] + "0.9\n":
         assert changed != text
         path.write_text(changed)

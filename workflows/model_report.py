@@ -31,7 +31,7 @@ def error_table(evaluation: Evaluation) -> str:
 
 
 def parity_figure(evaluation: Evaluation) -> Figure:
-    """Gaps as they are. The rest as corrections to PBE, since at full scale every method lies on the diagonal."""
+    """Gaps as they are; the rest less PBE's, since at full scale every method lies on the diagonal."""
     figure = Figure(figsize=(16, 3.6), layout="constrained")
     for axes, (name, (title, unit, size)) in zip(
         figure.subplots(1, len(DISPLAY)), DISPLAY.items(), strict=True

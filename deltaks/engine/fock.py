@@ -54,7 +54,7 @@ class PairSum:
         """The kernel with its quadrature weights, as (offset, far point, near point)."""
         steps = geometry.lattice / geometry.tensor(np.array(self.blocks.shape))[:, None]
         table = self.kernel(steps, self.displacements) * (geometry.volume / math.prod(self.blocks.shape)) ** 2
-        orders = geometry.tensor(1 + self.offsets.any(1))[:, None, None]
+        orders = geometry.tensor(np.where(self.offsets.any(1), 2, 1))[:, None, None]
         return table.float().index_select(0, self._lookup.view(-1)).view(self._lookup.shape) * orders
 
     @fast_products()

@@ -54,7 +54,7 @@ def gap_of(bands: Tensor, occupied: int) -> float:
 
 
 def linearised(terms: Sequence[Term], density: Tensor, last: Linear | None = None) -> Linear:
-    """The tangent to the sum of `terms` at `density`, turned a little further the way it turned from `last`."""
+    """The tangent to the sum of `terms` at `density`, tilted a little further from the `last` one."""
     parts = [term.energy_and_operator(term.field(density)) for term in terms]
     energy, tiles = (torch.stack(part).sum(0) for part in zip(*parts, strict=True))
     if last is not None:

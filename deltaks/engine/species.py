@@ -54,7 +54,7 @@ class Species:
 
     @property
     def fingerprint(self) -> str:
-        """Names this basis and potential by their numbers. Labels and models store it: it must never change."""
+        """A hash of this basis and potential. Labels and models store it, so it must never change."""
         numbers: list[float] = [*self.electrons, self.local_radius, *self.local_coefficients]
         numbers += [value for matrix in self.couplings for row in matrix for value in row]
         for function in self.basis + self.projectors:

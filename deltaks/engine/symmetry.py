@@ -59,7 +59,9 @@ class Operations:
 class Symmetriser:
     """Averages tiles, forces and stress over some operations."""
 
-    def __init__(self, operations: Operations, geometry: Geometry, pairs: Pairs, counts: tuple[int, ...]):
+    def __init__(
+        self, operations: Operations, geometry: Geometry, pairs: Pairs, counts: tuple[int, ...]
+    ) -> None:
         self.trivial = len(operations.rotations) == 1
         lattice, fractional = geometry.numpy()
         self.rotations = lattice.T @ operations.rotations @ np.linalg.inv(lattice.T)

@@ -38,5 +38,5 @@ class Description:
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Description":
         projectors = Projectors(**data["projectors"] | {"exponents": tuple(data["projectors"]["exponents"])})
-        nested = {"projectors": projectors, "network": Network(**data["network"])}
+        nested: dict[str, Any] = {"projectors": projectors, "network": Network(**data["network"])}
         return cls(**data | nested | {"elements": tuple(data["elements"])})

@@ -38,8 +38,8 @@ class DeltaModel(nn.Module):
         ]:
             names = (name if isinstance(name, str) else "its own" for name in (trained.basis, trained.pseudo))
             raise InputError(
-                "the model was trained with basis {} and pseudo {}, and ".format(*names)
-                + f"{', '.join(other)} here differ: leave them unset, or make the cell with deltaks.build_cell"
+                "the model was trained with basis {} and pseudo {}, ".format(*names)
+                + f"and those of {', '.join(other)} differ: leave them unset, or use deltaks.build_cell"
             )
 
     def check_bonding(self, density: Tensor, kinds: Tensor) -> None:

@@ -59,8 +59,8 @@ class Geometric(nn.Module):
         self.couple()
         for weights in self.embedding, self.mixing, self.hidden:
             weights.normal_(0, 0.2, generator=generator)
-        for weights in self.pair, self.readout, self.offsets:
-            weights.zero_()
+        for zeros in self.pair, self.readout, self.offsets:
+            zeros.zero_()
 
     def harmonics(self, directions: Tensor) -> list[Tensor]:
         """e3nn's spherical harmonics of unit vectors, of norm 1, each from the last by a tensor product."""
@@ -111,6 +111,6 @@ class Geometric(nn.Module):
         return ENERGY_UNIT * (pair.sum((1, 2)) + many)
 
     def forward(self, vectors: Tensor, centres: Tensor, others: Tensor, kinds: Tensor) -> Tensor:
-        """The energy in hartree. Edge e runs along `vectors[e]` from atom `centres[e]` to an image of `others[e]`."""
+        """The energy in hartree. Edge e is `vectors[e]`, from atom `centres[e]` to one of `others[e]`."""
         surroundings = self.surroundings(vectors, centres, kinds[others], len(kinds))
         return (self.atomic_energies(surroundings, kinds) + self.offsets[kinds]).sum()

@@ -20,7 +20,9 @@ METRIC_FLOOR = 1.0  # bohr², added to the Coulomb kernel so that short waves co
 
 
 class DensityFunctionals(Term):
-    def __init__(self, collocation: Collocation, functionals: Sequence[Functional], expensive: bool = False):
+    def __init__(
+        self, collocation: Collocation, functionals: Sequence[Functional], expensive: bool = False
+    ) -> None:
         self.collocation, self.functionals, self.expensive = collocation, functionals, expensive
         self.waves = waves = Waves(collocation.system.geometry, collocation.shape)
         self.parts = [functional(waves) for functional in functionals]

@@ -1,6 +1,6 @@
 """HSE06's share of short-range exact exchange.
 
-The kernel is split by distance into layers. Only the nearest needs a fine mesh, and it has few pairs of points.
+The kernel is split by distance into layers. Only the nearest needs a fine mesh, and it has few pairs.
 """
 
 import math
@@ -72,7 +72,7 @@ class Layer:
 
 
 def kernel_range(crystal_volume: float) -> float:
-    """Where the kernel may end. The fewer the k-points, the smaller the crystal and the more its tail counts."""
+    """Where the kernel may end. With fewer k-points the crystal is smaller, and the tail counts more."""
     r = torch.arange(40, SHORTEST_RANGE - RANGE_FADE / 2, -0.5)
     lost = SHARE * 4 * math.pi / crystal_volume * (0.5 * r * torch.erfc(OMEGA * r)).cumsum(0)
     return r[lost < RANGE_ERROR].min().item() + RANGE_FADE / 2
@@ -81,8 +81,9 @@ def kernel_range(crystal_volume: float) -> float:
 def layers(cutoff: float, radius: float) -> list[Layer]:
     """For basis functions whose density needs `cutoff`, and a kernel that ends at `radius`."""
     step = math.pi / math.sqrt(2 * cutoff)
-    windows = [None, NEAR, MIDDLE], [NEAR, MIDDLE, (radius - RANGE_FADE, radius)]
-    return [Layer(min(step * n, most), *w) for n, most, *w in zip(SPACINGS, WIDEST, *windows, strict=True)]
+    near, middle, far = (min(step * n, most) for n, most in zip(SPACINGS, WIDEST, strict=True))
+    end = radius - RANGE_FADE, radius
+    return [Layer(near, None, NEAR), Layer(middle, NEAR, MIDDLE), Layer(far, MIDDLE, end)]
 
 
 class ExactExchange(Term):

@@ -1,5 +1,6 @@
 """Semilocal exchange and correlation, from libxc."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -29,7 +30,7 @@ class Libxc(torch.autograd.Function):
 def exchange_correlation(functional: str, shape: Shape, waves: Waves) -> Callable[[Tensor], Tensor]:
     """Integrates on a mesh of its own: a GGA has much shorter waves than the density it is made from."""
     derivatives = torch.cat([torch.ones_like(waves.squares)[None], 1j * waves.vectors])
-    element = waves.geometry.volume / np.prod(shape)
+    element = waves.geometry.volume / math.prod(shape)
     return lambda density: (
         element * Libxc.apply(waves.on_mesh(derivatives * density, shape).flatten(1), functional)
     )

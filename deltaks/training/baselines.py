@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +15,13 @@ def quantities(label: Label, result: Result) -> dict[str, np.ndarray]:
     """The numbers that methods are compared on. The energy is per atom."""
     bands = result.bands[: label.mesh_points]
     direct = bands[:, label.occupied] - bands[:, label.occupied - 1]
-    values = result.gap, direct, result.energy / len(label.atoms), result.forces, result.stress
+    values: tuple[Any, ...] = (
+        result.gap,
+        direct,
+        result.energy / len(label.atoms),
+        result.forces,
+        result.stress,
+    )
     return {name: np.ravel(value) for name, value in zip(QUANTITIES, values, strict=True)}
 
 

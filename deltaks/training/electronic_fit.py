@@ -1,4 +1,4 @@
-"""Fits the electronic part. At fixed orbitals its bands and energy are linear in the weights: one ridge regression."""
+"""Fits the electronic part. At fixed orbitals it is linear in its weights, so this is a ridge regression."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -102,8 +102,8 @@ def equations(calculation: Calculation, label: Label) -> Equations:
     blocks = {name: values.T @ values for name, values in residuals.items() if name != "energy"}
     blocks["energy"] = residuals["energy"][0]
     points = MIXING_KPOINTS[: 1 if len(own) > 10 else None]
-    mixing = sum(_mixing(jacobian, own, occupied, *state) for state in states(points, None))
-    blocks["mixing"] = torch.nn.functional.pad(mixing / (len(points) * len(own)), (0, 1, 0, 1))
+    mixing = torch.stack([_mixing(jacobian, own, occupied, *state) for state in states(points, None)]).mean(0)
+    blocks["mixing"] = torch.nn.functional.pad(mixing / len(own), (0, 1, 0, 1))
     return Equations(
         elements.cpu(), members.mean(1).double().cpu(), **{k: v.cpu() for k, v in blocks.items()}
     )

@@ -49,7 +49,10 @@ class Remainder:
         term = calculation.term(GeometricDelta)
         found, target = derivatives(calculation), label.hse06
         return cls(
-            *(t.cpu() for t in (term.vectors(term.geometry), term.centres, term.others, term.kinds)),
+            vectors=term.vectors(term.geometry).cpu(),
+            centres=term.centres.cpu(),
+            others=term.others.cpu(),
+            kinds=term.kinds.cpu(),
             volume=term.geometry.volume.item(),
             energy=target.energy / Hartree - calculation.solution.energy,
             forces=(target.forces - found["forces"]) * Bohr / Hartree,

@@ -68,7 +68,7 @@ def delta_phase() -> Atoms:
 
 
 def disturbed(atoms: Atoms, rng: np.random.Generator, rattle: float = 0.2, strain: float = 0.04) -> Atoms:
-    """A copy with its atoms moved by up to `rattle` Å (r.m.s. per axis) and its size changed by up to `strain`."""
+    """A copy with atoms moved by up to `rattle` Å (r.m.s. per axis) and strained by up to `strain`."""
     least = SHORTEST_BOND * covalent_radii[atoms.numbers].clip(max=LARGEST_RADIUS)
     while len(neighbor_list("d", atoms, least / 0.93)):  # molecules have shorter bonds than salts
         least *= 0.97

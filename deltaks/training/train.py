@@ -33,7 +33,8 @@ class Recipe:
 
 def describe(labels: Sequence[Label], recipe: Recipe) -> Description:
     """What the labels have in common. Labels with different bases or potentials cannot be fitted together."""
-    first, fingerprints = labels[0].provenance, {}
+    first = labels[0].provenance
+    fingerprints = first.fingerprints
     for label in labels:
         other = label.provenance
         fingerprints = other.fingerprints | fingerprints

@@ -20,7 +20,10 @@ def test_forces_and_stress_against_finite_differences(triclinic, method):
     forces, stress = triclinic.get_forces(), triclinic.get_stress(voigt=False)
     rng = np.random.default_rng(0)
     direction, strain = rng.normal(size=forces.shape), rng.normal(size=(3, 3))
-    direction, strain = direction / np.linalg.norm(direction), (strain + strain.T) / np.linalg.norm(strain + strain.T)
+    direction, strain = (
+        direction / np.linalg.norm(direction),
+        (strain + strain.T) / np.linalg.norm(strain + strain.T),
+    )
 
     def energy(move, stretch):
         atoms = triclinic.copy()
@@ -59,7 +62,8 @@ def mirrored(atoms):
 
 
 @pytest.mark.parametrize(
-    "change", [rotated, translated, unwrapped, skewed, mirrored, lambda a: a[[3, 0, 4, 2, 1]], lambda a: a * (1, 2, 1)]
+    "change",
+    [rotated, translated, unwrapped, skewed, mirrored, lambda a: a[[3, 0, 4, 2, 1]], lambda a: a * (1, 2, 1)],
 )
 def test_the_same_crystal_gives_the_same_numbers(triclinic, change):
     def solve(atoms):

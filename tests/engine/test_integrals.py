@@ -18,18 +18,27 @@ shells = st.tuples(st.integers(0, 3), st.floats(0.1, 6))
 
 @given(shells, shells, vectors, st.booleans())
 def test_two_centre_integrals_match_libcint(left, right, vector, kinetic):
-    basis = {name: [[l, [exponent, 1.0]]] for name, (l, exponent) in zip(["He", "Ne"], [left, right], strict=True)}
+    basis = {
+        name: [[l, [exponent, 1.0]]] for name, (l, exponent) in zip(["He", "Ne"], [left, right], strict=True)
+    }
     molecule = gto.M(atom=[("He", (0, 0, 0)), ("Ne", vector)], unit="Bohr", basis=basis)
     expected = molecule.intor("int1e_kin" if kinetic else "int1e_ovlp")[: 2 * left[0] + 1, 2 * left[0] + 1 :]
     sides = [Shells.tabulate([[Gaussians(l, (a,), (gto.gto_norm(l, a),))]], 1e-7) for l, a in (left, right)]
     zero = torch.zeros(1, dtype=torch.long)
-    found = TwoCentre(*sides, torch.device("cpu"), kinetic)(torch.tensor([vector], dtype=torch.float64), zero, zero)
-    np.testing.assert_allclose(found[0, left[0] ** 2 :, right[0] ** 2 :], expected, atol=2e-4 if kinetic else 1e-5)
+    found = TwoCentre(*sides, torch.device("cpu"), kinetic)(
+        torch.tensor([vector], dtype=torch.float64), zero, zero
+    )
+    np.testing.assert_allclose(
+        found[0, left[0] ** 2 :, right[0] ** 2 :], expected, atol=2e-4 if kinetic else 1e-5
+    )
 
 
 @given(vectors, vectors, st.integers(0, 3), st.sampled_from([1, -1]))
 def test_rotation_matrices_rotate_harmonics(axis, vector, l, parity):
-    rotation, vector = parity * torch.tensor(Rotation.from_rotvec(axis).as_matrix()), torch.tensor(vector).double()
+    rotation, vector = (
+        parity * torch.tensor(Rotation.from_rotvec(axis).as_matrix()),
+        torch.tensor(vector).double(),
+    )
     rotated, plain = (solid_harmonics(v[:, None], l)[l] for v in (rotation @ vector, vector))
     np.testing.assert_allclose(rotation_matrix(l, rotation) @ plain, rotated, atol=1e-10)
 

@@ -19,7 +19,9 @@ def test_operators_are_derivatives_of_energies(triclinic, method):
     system, generator = calculation.system, torch.Generator().manual_seed(0)
 
     def random_density():
-        noise = torch.randn(system.overlap.shape, generator=generator) * system.overlap.abs().amax((1, 2), True)
+        noise = torch.randn(system.overlap.shape, generator=generator) * system.overlap.abs().amax(
+            (1, 2), True
+        )
         return Eigensolver(system, system.kpoints).occupy(system.pairs.hermitian(noise), False)[1][0]
 
     density = 0.9 * system.atomic_density() + 0.02 * random_density()
@@ -32,7 +34,9 @@ def test_operators_are_derivatives_of_energies(triclinic, method):
 
 def test_ewald_gives_the_madelung_energy_of_a_lattice_of_protons():
     """−0.895929 hartree per ion over the Wigner-Seitz radius, for the body-centred cubic lattice."""
-    cell = gto.M(a=np.eye(3) * 5, atom="H 0 0 0; H 2.5 2.5 2.5", unit="Bohr", basis="gth-dzv", pseudo="gth-pbe")
+    cell = gto.M(
+        a=np.eye(3) * 5, atom="H 0 0 0; H 2.5 2.5 2.5", unit="Bohr", basis="gth-dzv", pseudo="gth-pbe"
+    )
     ewald = Calculation(cell, np.zeros((1, 3)), Settings("pbe").options()).term(Ewald)
     radius = (3 * 5**3 / 2 / (4 * np.pi)) ** (1 / 3)
     assert ewald.of(ewald.geometry).item() / 2 * radius == pytest.approx(-0.895929, abs=1e-6)

@@ -20,7 +20,9 @@ def held_out(root):
 
 @pytest.fixture(scope="module")
 def iodides(held_out):
-    return [label for label in held_out if len(label.atoms) == 5 and not {"Cl", "Br"} & set(label.atoms.symbols)]
+    return [
+        label for label in held_out if len(label.atoms) == 5 and not {"Cl", "Br"} & set(label.atoms.symbols)
+    ]
 
 
 def test_the_shipped_model_was_trained_on_the_training_labels_alone(root, held_out):

@@ -15,10 +15,14 @@ ELEMENTS = [["Cs"], ["Sn", "Pb"], ["Cl", "Br", "I"]]
 
 
 def space_group(atoms):
-    return spglib.get_symmetry_dataset((atoms.cell, atoms.get_scaled_positions(), atoms.get_tags())).international
+    return spglib.get_symmetry_dataset(
+        (atoms.cell, atoms.get_scaled_positions(), atoms.get_tags())
+    ).international
 
 
-@pytest.mark.parametrize("name, group", [("tetragonal", "P4/mbm"), ("antiphase", "R-3c"), ("orthorhombic", "Pnma")])
+@pytest.mark.parametrize(
+    "name, group", [("tetragonal", "P4/mbm"), ("antiphase", "R-3c"), ("orthorhombic", "Pnma")]
+)
 def test_tilts_give_glazers_space_groups_and_keep_the_bonds(name, group):
     atoms = perovskite(PHASES[name], np.radians([10 * (kind != "0") for kind in PHASES[name].tilts]))
     assert space_group(atoms) == group

@@ -40,7 +40,9 @@ def test_scf_prints_what_the_calculator_gives(run, root):
     np.testing.assert_allclose(results["forces"], atoms.get_forces(), atol=1e-4)
     np.testing.assert_allclose(results["stress"], atoms.get_stress(), atol=1e-6)
     assert results["band_gap"] == pytest.approx(results["direct_gap"], abs=1e-3)
-    assert np.abs([results["vbm_kpoint"], results["cbm_kpoint"]]) == pytest.approx(np.full((2, 3), 0.5), abs=0.01)
+    assert np.abs([results["vbm_kpoint"], results["cbm_kpoint"]]) == pytest.approx(
+        np.full((2, 3), 0.5), abs=0.01
+    )
     assert f"Band gap  {results['band_gap']:.3f} eV" in run("scf", path, "--kpts", 2, 2, 2)[1]
 
 
@@ -48,7 +50,10 @@ def test_scf_prints_what_the_calculator_gives(run, root):
     "arguments, cause",
     [
         (["scf", "missing.cif"], "no such file"),
-        (["scf", "examples/CsPbI3.cif", "--kpts", "2", "2", "2", "--maxiter", "1", "--json"], "did not converge"),
+        (
+            ["scf", "examples/CsPbI3.cif", "--kpts", "2", "2", "2", "--maxiter", "1", "--json"],
+            "did not converge",
+        ),
         (["scf", "examples/CsPbI3.cif", "--kpts", "two"], "--kpts"),
         (["scf", "LICENSE"], "LICENSE"),
         (["label", "-o", "labels.db"], "nothing to label"),
