@@ -22,7 +22,7 @@ from deltaks.terms.xc import exchange_correlation
 METHODS = "delta", "pbe", "hse06"
 XC_CUTOFF = 2.0  # the cutoff of PBE's mesh over the density's
 HYBRID_XC_CUTOFF = 4.5  # the same for what HSE06's semilocal part adds, which is less smooth
-DELTA_REACH = 6.0
+DELTA_REACH = 5.0
 
 
 @dataclass(frozen=True, eq=False)

@@ -18,6 +18,8 @@ from deltaks.errors import InputError
 from deltaks.limits import MOST_ATOMS
 
 TEXT_FORMATS = "cif", "vasp", "extxyz"  # the ones that people edit by hand
+# Older files write symbols in capitals, and ASE would read PB as phosphorus.
+CAPITALS = re.compile(r"\b(CS|RB|NA|PB|SN|GE|AG|IN|SB|BI|CL|BR)(?![A-Za-z])")
 OVERLAP = 0.55  # atoms closer than this share of their covalent radii overlap
 
 
@@ -74,6 +76,7 @@ def _text(path: Path, as_bytes: bool) -> io.StringIO | io.BytesIO:
         raise InputError(
             f"{path} stops inside a number, so it is truncated; if it is whole, end it with a line break"
         )
+    text = CAPITALS.sub(lambda symbol: symbol[0].capitalize(), text)
     return io.BytesIO(text.encode()) if as_bytes else io.StringIO(text)
 
 
@@ -82,7 +85,7 @@ def read_structures(path: Path) -> list[Atoms]:
     if not path.is_file():
         raise InputError(f"{path}: no such file")
     try:
-        kind = filetype(str(path))
+        kind = "vasp" if path.name.upper() in ("POSCAR", "CONTCAR") else filetype(str(path))
         source = _text(path, ioformats[kind].isbinary) if kind in TEXT_FORMATS else path
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")

@@ -40,6 +40,13 @@ def test_a_file_cut_anywhere_is_refused_or_reads_the_same(triclinic, tmp_path, n
         )
 
 
+@pytest.mark.parametrize("name, kind", [("a.cif", "cif"), ("poscar", "vasp"), ("a.xyz", "extxyz")])
+def test_symbols_in_capitals(cubic, tmp_path, name, kind):
+    ase.io.write(path := tmp_path / name, cubic, kind)
+    path.write_text(path.read_text().replace("Pb", "PB").replace("Cs", "CS"))
+    assert read_structure(path).get_chemical_formula() == "CsI3Pb"
+
+
 def test_partial_occupancies(cubic, tmp_path):
     ase.io.write(path := tmp_path / "a.cif", cubic)
     text = path.read_text()

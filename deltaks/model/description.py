@@ -8,9 +8,9 @@ from typing import Any
 class Projectors:
     """The same orthonormalised Gaussians, for l = 0 … lmax, on every atom."""
 
-    exponents: tuple[float, ...] = (0.08, 0.16, 0.32, 0.64, 1.28)
+    exponents: tuple[float, ...] = (0.13, 0.25, 0.47, 0.9, 1.7)
     lmax: int = 2
-    extent: float = 4.0  # a basis function that ends this far from an atom is no longer projected on it
+    extent: float = 3.0  # a basis function that ends this far from an atom is no longer projected on it
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,7 @@ class Penalties:
     gap: float = 3.0  # the fundamental gap
     direct_gaps: float = 1.0  # the gap at each k
     energy: float = 30.0  # the energy per atom
-    mixing: float = 0.02  # how far the operator would move the density
+    mixing: float = 0.01  # how far the operator would move the density
     shared: float = 1e-7  # weights that all elements share
     own: float = 1e-5  # an element's deviation from them
 
