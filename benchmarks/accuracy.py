@@ -167,9 +167,8 @@ if __name__ == "__main__":
     parser.add_argument("checks", nargs="*", metavar=" ".join(CHECKS))
     path = RESULTS / "accuracy.json"
     for check in parser.parse_args().checks or CHECKS:
-        rows = {}
         for name, row in CHECKS[check]():
-            rows[name] = {key: round(float(value), 4) for key, value in row.items()}
-            print(check, name, rows[name], flush=True)
-        results = (json.loads(path.read_text(encoding="utf-8")) if path.exists() else {}) | {check: rows}
-        path.write_text(json.dumps(results, indent=1, ensure_ascii=False) + "\n", encoding="utf-8")
+            results = json.loads(path.read_text(encoding="utf-8")) if path.exists() else {}
+            results.setdefault(check, {})[name] = {key: round(float(value), 4) for key, value in row.items()}
+            path.write_text(json.dumps(results, indent=1, ensure_ascii=False) + "\n", encoding="utf-8")
+            print(check, name, results[check][name], flush=True)

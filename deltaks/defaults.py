@@ -25,6 +25,7 @@ KSPACINGS = {
     "Pb": 0.19, "Ag": 0.2, "In": 0.2, "Sb": 0.2, "Bi": 0.2, "Cl": 0.25, "Br": 0.165, "I": 0.15,
 }
 # fmt: on
+NARROW_GAP_KSPACING = 0.125  # for the iodides of tin and germanium
 
 
 @cache
@@ -62,4 +63,7 @@ def default_cutoff(species: Species) -> float:
 
 def default_kspacing(symbols: Iterable[str]) -> float:
     """In 1/Å. Elements that narrow the gap sharpen the band edges, and need a denser mesh."""
-    return min(KSPACINGS.get(symbol, min(KSPACINGS.values())) for symbol in symbols)
+    present = set(symbols)
+    if "I" in present and present & {"Sn", "Ge"}:
+        return NARROW_GAP_KSPACING
+    return min(KSPACINGS.get(symbol, min(KSPACINGS.values())) for symbol in present)
