@@ -1,7 +1,6 @@
 """Screening of perovskite candidates: predictions with intervals, fits to your own table, and SHAP."""
 
-from importlib import import_module
-from typing import Any
+from deltaks.screening.lazy import exports
 
 # Imported on first use: screening a list needs neither scikit-learn, torch nor shap.
 _HOME = {
@@ -21,9 +20,4 @@ _HOME = {
     "write_table": "tables",
 }
 __all__ = list(_HOME)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOME:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOME[name]}"), name)
+__getattr__ = exports(__name__, _HOME)

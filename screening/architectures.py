@@ -28,6 +28,23 @@ def elemnet(names: Sequence[str]) -> nn.Module:
     return network
 
 
+class Residual(nn.Module):
+    """ResNet-MLP: three dense blocks, each added to its own input."""
+
+    def __init__(self, names: Sequence[str], width: int = 64) -> None:
+        super().__init__()
+        self.embed, self.head = nn.Linear(len(names), width), nn.Linear(width, 1)
+        self.blocks = nn.ModuleList(
+            nn.Sequential(nn.LayerNorm(width), _dense((width,) * 3), nn.Dropout(0.1)) for _ in range(3)
+        )
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = self.embed(x)
+        for block in self.blocks:
+            x = x + block(x)
+        return self.head(x)
+
+
 class Convolutional(nn.Module):
     """Three convolutions and four dense layers, over the descriptors as a matrix of 12 rows."""
 
@@ -94,6 +111,7 @@ class PhysicsInformed(nn.Module):
 
 ARCHITECTURES: dict[str, Callable[[Sequence[str]], nn.Module]] = {
     "mlp": mlp,
+    "resnet": Residual,
     "elemnet": elemnet,
     "cnn": Convolutional,
     "transformer": SiteTransformer,

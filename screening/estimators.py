@@ -147,6 +147,7 @@ MODELS: dict[str, Callable[[], Any]] = {
     "blend": lambda: VotingRegressor([("lightgbm", _lightgbm()), ("kernel", KernelRidgeCV())]),
     "mlp": _neural("mlp"),
     "deep-ensemble": _neural("mlp", members=5, epochs=60),
+    "resnet": _neural("resnet", epochs=60),
     "pinn": _neural("pinn"),
     "transformer": _neural("transformer", epochs=60),
     "cnn": _neural("cnn", loss="mae", learning_rate=0.003),

@@ -17,7 +17,7 @@ from deltaks.screening.regressor import Regressor
 from deltaks.screening.sites import Sites
 
 Function = Callable[[np.ndarray], np.ndarray]
-_BACKGROUND = 12
+BACKGROUND = 12
 _INTERACTING = 8
 
 
@@ -32,13 +32,14 @@ class Explanation:
     descriptors: pd.DataFrame
     interactions: pd.DataFrame  # mean size of the pair terms of the leading descriptors
     skipped: pd.DataFrame  # formula and cause, for rows without a prediction
+    group_of: Callable[[str], str] = site_of
 
     @property
     def prediction(self) -> pd.Series:
         return self.base + self.values.sum(axis=1)
 
-    def by_group(self, group_of: Callable[[str], str] = site_of) -> pd.DataFrame:
-        return self.values.T.groupby(group_of).sum().T
+    def by_group(self) -> pd.DataFrame:
+        return self.values.T.groupby(self.group_of).sum().T
 
     def table(self) -> pd.DataFrame:
         head = pd.DataFrame({"formula": self.formulas, "prediction": self.prediction, "base": self.base})
@@ -76,7 +77,7 @@ def pair_terms(function: Function, x: np.ndarray, background: np.ndarray, leadin
 
 
 @dataclass(frozen=True)
-class _Subject:
+class Subject:
     """A model as a function of descriptors. Each composition is a weighted mean of rows of `inputs`."""
 
     function: Function
@@ -86,7 +87,7 @@ class _Subject:
     inputs: Callable[[np.ndarray], tuple[np.ndarray, Callable[[np.ndarray], np.ndarray]]]
 
 
-def _site_network(target: str, sites: Sites) -> _Subject:
+def _site_network(target: str, sites: Sites) -> Subject:
     model, index = shipped.energetics(), network.TARGETS.index(target)
     causes = model.withheld(sites)
     if target == "band_gap":
@@ -98,17 +99,17 @@ def _site_network(target: str, sites: Sites) -> _Subject:
             v, len(rows)
         )
 
-    background = network.describe(model.reference[:_BACKGROUND].astype(int), model.hull).astype(float)
-    return _Subject(
+    background = network.describe(model.reference[:BACKGROUND].astype(int), model.hull).astype(float)
+    return Subject(
         lambda x: model.ensemble.predict(x)[0][:, index], list(network.NAMES), background, causes, inputs
     )
 
 
-def _regressor(model: Regressor, sites: Sites, table: pd.DataFrame, causes: np.ndarray) -> _Subject:
+def _regressor(model: Regressor, sites: Sites, table: pd.DataFrame, causes: np.ndarray) -> Subject:
     def inputs(rows: np.ndarray) -> tuple[np.ndarray, Callable]:
         return model.inputs(sites[rows], table.iloc[rows]), lambda values: values
 
-    return _Subject(model.evaluate, model.columns, model.arrays["reference"][:_BACKGROUND], causes, inputs)
+    return Subject(model.evaluate, model.columns, model.arrays["reference"][:BACKGROUND], causes, inputs)
 
 
 def explain(
@@ -143,19 +144,27 @@ def explain(
         raise InputError(f"no model predicts '{target}': choose from {known}")
     causes = np.where(sites.valid, subject.causes, sites.error)
     listed = pd.DataFrame({"formula": formulas, "cause": causes}, index=table.index)
+    return attribute(target, subject, listed, most)
+
+
+def attribute(
+    target: str, subject: Subject, listed: pd.DataFrame, most: int, group_of: Callable[[str], str] = site_of
+) -> Explanation:
+    """Explain the first of the `listed` formulas that has no cause against it, and a sample of the others."""
+    causes = listed.cause.to_numpy()
     rows = np.flatnonzero(causes == "")
     if not len(rows):
         raise InputError(f"no row has a {target} to explain" + "".join(f": {cause}" for cause in causes[:1]))
     rows = np.r_[rows[0], np.sort(np.random.default_rng(0).permutation(rows[1:])[: most - 1])]
     x, mix = subject.inputs(rows)
     background = subject.background
-    if len(x) >= 2 * _BACKGROUND:  # then what every candidate shares gets no credit
-        background = np.random.default_rng(0).permutation(x)[:_BACKGROUND]
+    if len(x) >= 2 * BACKGROUND:  # then what every candidate shares gets no credit
+        background = np.random.default_rng(0).permutation(x)[:BACKGROUND]
     base, values = shapley(subject.function, x, background)
     leading = np.argsort(-np.abs(values).mean(axis=0))[:_INTERACTING]
     names = [subject.names[i] for i in leading]
     pairs = pd.DataFrame(pair_terms(subject.function, x[:100], background, leading), names, names)
-    frames = [pd.DataFrame(mix(array), table.index[rows], subject.names) for array in (values, x)]
+    frames = [pd.DataFrame(mix(array), listed.index[rows], subject.names) for array in (values, x)]
     return Explanation(
-        target, listed.formula.iloc[rows], base, frames[0], frames[1], pairs, listed[causes != ""]
+        target, listed.formula.iloc[rows], base, frames[0], frames[1], pairs, listed[causes != ""], group_of
     )

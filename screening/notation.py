@@ -40,7 +40,7 @@ _PUNCTUATION = str.maketrans("‐‑‒–—−⁄[]{}", "------/()()")
 def parse(text: str, variables: Mapping[str, float] | None = None) -> Amounts:
     """Amount of each species in a formula, with solid solutions and additives multiplied out.
 
-    `variables` gives the values of x and y in a series such as `(1-x)BNT-xBT`.
+    `variables` gives the values of x, y and z in a series such as `(1-x)BNT-xBT`.
     """
     if len(text) > LONGEST:
         raise InputError(f"a formula may have at most {LONGEST} characters")
@@ -79,6 +79,9 @@ def _number(text: str | None) -> float:
 def _normalise(text: str) -> str:
     text = re.sub(r"_\{([^{}]*)\}", r"\1", unicodedata.normalize("NFKC", text))
     text = re.sub(r"(?<=\d),(?=\d)", ".", _MARKUP.sub("", text).translate(_PUNCTUATION))
+    if "%" in text:  # composites are also written "BST/10wt%MgO" and "BST-10%wt MgO"
+        text = re.sub(r"%(wt|mol)\.?", r"\1%", text)
+        text = re.sub(r"/(?=[\d.]+(?:wt|mol)\.?%)", "-", text)
     if text.startswith("δ-"):
         raise InputError("the δ phase is not a perovskite")
     text = re.sub(r"^[αβγ]-|(?<=\d)[-+±](?:δ|\\?delta|d(?![a-z]))", "", text)
@@ -90,8 +93,8 @@ def _normalise(text: str) -> str:
 
 
 def _substitute(text: str, variables: Mapping[str, float]) -> str:
-    """Replace each linear expression in x and y by its value."""
-    variable = r"(?:x|(?<!D)y)"
+    """Replace each linear expression in x, y and z by its value."""
+    variable = r"(?:[xz]|(?<!D)y)"
     if not re.search(variable, text) or text.islower():
         return text
     multiple = rf"(?:\d*\.?\d+)?{variable}(?:/\d+)?"
@@ -99,7 +102,7 @@ def _substitute(text: str, variables: Mapping[str, float]) -> str:
     def evaluate(match: re.Match[str]) -> str:
         total = 0.0
         for sign, factor, name, divisor in re.findall(
-            r"([-+]?)(?=[\d.xy])(\d*\.?\d+)?([xy]?)(/\d+)?", match[0]
+            r"([-+]?)(?=[\d.xyz])(\d*\.?\d+)?([xyz]?)(/\d+)?", match[0]
         ):
             if name and name not in variables:
                 raise InputError(f"the formula depends on {name}, and no value of {name} is given")
@@ -113,7 +116,7 @@ def _substitute(text: str, variables: Mapping[str, float]) -> str:
     # In "BaTiO3-xBiFeO3" the dash starts a compound; in "MAPbI3-xClx" it is part of a subscript.
     ending = r"(?:[OFI]\d|Cl\d|Br\d|(?<![a-z])[A-Z]{2}|\)\d?)"
     text = re.sub(
-        rf"({ending}[-+])({multiple})(?=(?:mol|wt|at|[A-Z(%])(?:Dy|[^-+xy])*(?:[-+]|$))", r"\1(\2)", text
+        rf"({ending}[-+])({multiple})(?=(?:mol|wt|at|[A-Z(%])(?:Dy|[^-+xyz])*(?:[-+]|$))", r"\1(\2)", text
     )
     expression = rf"(?:\d*\.?\d+[-+])?{multiple}(?:[-+]{multiple})*"
     return re.sub(rf"\({expression}\)|{expression}", evaluate, text)
@@ -134,22 +137,33 @@ def _mix(terms: list[tuple[str, str]]) -> Amounts:
     """Add up the end members of a solid solution, then its additives per mole or gram of it."""
     members: list[tuple[float | None, Amounts]] = []
     additives = []
+    basis = ""  # in "40wt%A-60wt%B" the host has a unit too, and the parts are shares of the whole
     for sign, term in terms:
         match = _TERM.fullmatch(term)
         if not match:
             raise InputError("a dash or a plus sign has nothing beside it")
-        share, unit, amounts = _number(match[1]) if match[1] else None, match[2], _compound(match[4])
+        share, amounts = _number(match[1]) if match[1] else None, _compound(match[4])
+        unit = (match[2] or "").lower()
+        basis = basis if members else unit
         cations = sum(symbol not in ANIONS for symbol in amounts)
-        if not members or (not unit and cations > 1 and (sign == "-" or members[0][0] is not None)):
+        solute = not unit and cations > 1 and (sign == "-" or not members or members[0][0] is not None)
+        room = bool(basis) and sum(part or 0 for part, _ in members) < 0.9999
+        if not members or solute or (unit == basis and room):
             members.append((share / 100 if share and match[3] else share, amounts))
         elif share is None:
             raise InputError(f"no amount is given for {match[4]}")
         elif share >= 1 and not match[3]:
             raise InputError(f"'{term}' has no unit: write mol% or wt%")
         else:
-            additives.append((share / 100 if match[3] else share, (unit or "").lower() == "wt", amounts))
+            additives.append((share / 100 if match[3] else share, unit == "wt", amounts))
+    shares = _shares([share for share, _ in members])
+    if basis == "wt":
+        moles = [share / _mass(amounts) for share, (_, amounts) in zip(shares, members, strict=True)]
+        shares = [mole / (sum(moles) or 1) for mole in moles]
+    elif len(members) == 1 and additives:  # 0.7BaTiO3-0.3MgO
+        shares = [members[0][0] or 1.0]
     total: Amounts = {}
-    for share, (_, amounts) in zip(_shares([share for share, _ in members]), members, strict=True):
+    for share, (_, amounts) in zip(shares, members, strict=True):
         _add(total, amounts, share)
     host_mass = _mass(total)
     for share, by_weight, amounts in additives:

@@ -41,7 +41,7 @@ def screen(
         parts.append(
             _frame(formulas, _columns(sites, shipped.energetics().predict(sites), regressors, chunk))
         )
-    return _beside(table, pd.concat(parts, ignore_index=True))
+    return beside(table, pd.concat(parts, ignore_index=True))
 
 
 def screen_structures(
@@ -78,7 +78,7 @@ def screen_structures(
         .astype("Int64"),
     }
     result = _frame(formulas, extra | columns)
-    return result if names is None else _beside(pd.DataFrame({"file": names}), result)
+    return result if names is None else beside(pd.DataFrame({"file": names}), result)
 
 
 def _load(models: Models) -> list[Regressor]:
@@ -90,7 +90,7 @@ def _frame(formulas: list[str], columns: Columns) -> pd.DataFrame:
     return pd.DataFrame({"formula": pd.Series(formulas, dtype=object), **columns}).round(4)
 
 
-def _beside(table: pd.DataFrame, result: pd.DataFrame) -> pd.DataFrame:
+def beside(table: pd.DataFrame, result: pd.DataFrame) -> pd.DataFrame:
     """The user's columns, then ours. One of theirs that has a name of ours gets the ending `_input`."""
     result = result.set_axis(table.index)
     if (

@@ -54,7 +54,7 @@ def export(model: Any) -> tuple[dict[str, Any], Arrays]:
         ).astype(np.int32),
         "feature": np.concatenate([tree.feature for tree in trees]).astype(np.int32),  # negative at a leaf
         "threshold": np.concatenate([tree.threshold for tree in trees]),
-        "value": np.concatenate([t.value.ravel() for t in trees])
+        "value": np.concatenate([t.value[:, 0, 0] if t.n_outputs == 1 else t.value[..., 0] for t in trees])
         * (model.learning_rate if boosted else 1 / len(trees)),
     }
 
@@ -100,7 +100,8 @@ def _walk(trees: Arrays, x: np.ndarray) -> np.ndarray:
         right = x[moving // count, trees["feature"][at]] > trees["threshold"][at]
         node[moving] = at = trees["children"][at, right.view(np.int8)]
         moving = moving[trees["feature"][at] >= 0]
-    return trees["value"][node].reshape(len(x), count).sum(axis=1)
+    leaves = trees["value"].take(node, axis=0)
+    return np.einsum("rt...->r...", leaves.reshape(len(x), count, *leaves.shape[1:]))
 
 
 def _neural(header: dict[str, Any], arrays: Arrays) -> Predictor:

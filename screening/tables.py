@@ -21,7 +21,7 @@ from deltaks.screening.notation import parse
 MOST_BYTES = 500_000_000
 FORMULA_NAMES = (
     "formula", "formulas", "formulae", "chemicalformula", "prettyformula", "formulapretty", "fullformula",
-    "reducedformula", "composition", "compound", "material",
+    "reducedformula", "composition", "compound", "material", "formulaaswritten",
 )  # fmt: skip
 SITE_NAMES = {
     "A": ("a", "asite", "sitea"),

@@ -14,6 +14,8 @@ from deltaks.errors import InputError
 if TYPE_CHECKING:
     import pandas as pd
 
+    from deltaks.screening.explanation import Explanation
+
 app = typer.Typer()
 
 Table = Annotated[Path, Argument(help="A CSV, TSV or xlsx table, or a list with one formula a line.")]
@@ -25,21 +27,21 @@ FormulaColumn = Annotated[str | None, Option(help="The column of formulas, if it
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 
 
-def _words(options: list[str] | None) -> list[str]:
+def words(options: list[str] | None) -> list[str]:
     return [word.strip() for option in options or () for word in option.split(",") if word.strip()]
 
 
-def _records(table: "pd.DataFrame") -> Any:
+def records(table: "pd.DataFrame") -> Any:
     return json.loads(table.loc[:, ~table.columns.duplicated()].to_json(orient="records", date_format="iso"))
 
 
-def _deliver(table: "pd.DataFrame", output: Path | None, as_json: bool, summary: dict[str, int]) -> None:
+def deliver(table: "pd.DataFrame", output: Path | None, as_json: bool, summary: dict[str, int]) -> None:
     from deltaks.screening.tables import text_lines, write_table
 
     if output:
         write_table(table, output)
     if as_json:
-        print(json.dumps(summary | ({"output": str(output)} if output else {"table": _records(table)})))
+        print(json.dumps(summary | ({"output": str(output)} if output else {"table": records(table)})))
         return
     if not output:
         sys.stdout.buffer.writelines(block.encode() for block in text_lines(table))
@@ -61,10 +63,10 @@ def enumerate_(
     """List the charge-neutral perovskites that the given ions make."""
     from deltaks.screening.enumeration import enumerate_candidates
 
-    table = enumerate_candidates(a, b, x, b2, _words(family) or ("single", "double"))
+    table = enumerate_candidates(a, b, x, b2, words(family) or ("single", "double"))
     if table.empty:
         raise InputError("no combination of these ions is charge-neutral")
-    _deliver(table, output, as_json, {"candidates": len(table)})
+    deliver(table, output, as_json, {"candidates": len(table)})
 
 
 def _screen_files(files: list[Path], models: list[Path], formula_column: str | None) -> "pd.DataFrame":
@@ -132,7 +134,7 @@ def screen(
     summary["in_domain"] = int(result["in_domain"].sum())
     if filters != Filters():
         summary["passing"] = int(filters.passes(result).sum())
-    _deliver(select(result, filters, sort, top), output, as_json, summary)
+    deliver(select(result, filters, sort, top), output, as_json, summary)
 
 
 def _structures(table: "pd.DataFrame", name: str, folder: Path) -> list[Any]:
@@ -175,7 +177,7 @@ def fit(
     result = fitting.fit(
         table,
         target,
-        _words(model) or fitting.DEFAULT_MODELS,
+        words(model) or fitting.DEFAULT_MODELS,
         descriptors.lower(),
         feature or (),
         group,
@@ -193,7 +195,7 @@ def fit(
         print(
             json.dumps(
                 summary
-                | {"models": _records(result.models), "descriptor_sets": _records(result.descriptor_sets)}
+                | {"models": records(result.models), "descriptor_sets": records(result.descriptor_sets)}
             )
         )
         return
@@ -235,6 +237,10 @@ def explain(
     if compound and not waterfall and first in result.skipped.index:
         raise InputError(f"{compound} has no {result.target} to explain: {result.skipped.cause[first]}")
     reports.write_explanation(result, output, waterfall)
+    report_explanation(result, len(table), as_json)
+
+
+def report_explanation(result: "Explanation", rows: int, as_json: bool) -> None:
     leading, sites = result.values.abs().mean().nlargest(10), result.by_group().abs().mean()
     if as_json:
         summary = {"target": result.target, "rows": len(result.values), "skipped": len(result.skipped)}
@@ -244,5 +250,6 @@ def explain(
             )
         )
         return
-    print(f"Mean |SHAP value| of {result.target}, over {len(result.values)} of {len(table)} rows:")
+    print(f"Mean |SHAP value| of {result.target}, over {len(result.values)} of {rows} rows:")
     print(leading.to_string(float_format="{:.4f}".format))
+    print("\nBy group:", sites.to_string(float_format="{:.4f}".format), sep="\n")

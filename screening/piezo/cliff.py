@@ -1,0 +1,92 @@
+"""Where NBT depolarises at room temperature: a censored Bayesian regression of Td.
+
+Few papers report Td, but every d33 bounds it. A sample that holds its poling has Td above room temperature,
+and one whose response has collapsed has it below.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy.special import log_ndtr, ndtr
+
+COLLAPSED = 50.0  # pC/N; poled NBT itself gives 60 to 90
+EDGE = 30.0  # °C; a Td below this leaves no response to measure
+_KNOTS = np.array([0.0, 0.0125, 0.025, 0.0375, 0.06])  # of "A oversize", between which Td is linear
+_SCATTER = 15.0  # °C, between samples of one source
+_OFFSET, _POTENCY = 15.0, 12.0  # °C: how sources differ in Td, and in the effect of a unit of dopant
+DESCRIPTORS = ("A oversize", "B misfit", "A rare earths", "A Li", "B donors", "B acceptors")
+
+
+def linear_terms(x: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+    """The terms of Td, and the total dose of dopants. A unit of each is a usual level of doping."""
+    oversize, misfit, rare, lithium, up, down = x.reindex(columns=DESCRIPTORS, fill_value=0.0).to_numpy().T
+    hats = [np.interp(oversize, _KNOTS, unit) for unit in np.eye(len(_KNOTS))]
+    pairs = np.minimum(up, down)  # such as (Fe,Nb), which leave random fields and no vacancies
+    # Acceptors bring oxygen vacancies, which pin the domains and undo the effect of their misfit.
+    strain = np.sqrt(misfit / 0.001) * np.exp((pairs - down) / 0.005)
+    doses = [strain, rare / 0.015, lithium / 0.05, (up - pairs) / 0.015, pairs / 0.0075]
+    return np.column_stack([*hats, *doses, np.minimum((down - pairs) / 0.03, 2)]), np.sum(doses, axis=0)
+
+
+def _prior() -> tuple[np.ndarray, np.ndarray]:
+    """Mean and covariance of the weights. Td is smooth in the oversize, and dopants tend to lower it."""
+    n = len(_KNOTS)
+    covariance = np.diag(np.r_[np.zeros(n), np.full(6, 30.0**2)])
+    covariance[:n, :n] = 60.0**2 * np.exp(-np.abs(_KNOTS[:, None] - _KNOTS) / 0.03)
+    return np.r_[np.full(n, 130.0), np.full(5, -30.0), 0.0], covariance
+
+
+@dataclass(frozen=True)
+class Cliff:
+    sources: list[str]
+    weights: np.ndarray  # of the terms, then each source's offset and potency
+    covariance: np.ndarray
+
+    def predict(self, x: pd.DataFrame, source: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Mean and standard deviation of Td in °C."""
+        terms, dose = linear_terms(x)
+        n, index = terms.shape[1], pd.Index(self.sources, dtype=object).get_indexer(source)
+        mean, variance = np.zeros((2, len(x)))
+        for k in np.unique(index):
+            rows = index == k
+            own = np.column_stack([np.ones(rows.sum()), dose[rows]])
+            used = np.arange(n) if k < 0 else np.r_[:n, n + 2 * k, n + 2 * k + 1]
+            design = terms[rows] if k < 0 else np.hstack([terms[rows], own])
+            mean[rows] = design @ self.weights[used]
+            variance[rows] = ((design @ self.covariance[np.ix_(used, used)]) * design).sum(axis=1)
+            variance[rows] += (k < 0) * own**2 @ np.array([_OFFSET, _POTENCY]) ** 2
+        return mean, np.sqrt(variance + _SCATTER**2)
+
+    def past(self, x: pd.DataFrame, source: np.ndarray) -> np.ndarray:
+        """The probability that a sample does not hold its poling at room temperature."""
+        mean, sd = self.predict(x, source)
+        return ndtr((EDGE - mean) / sd)
+
+
+def fit_cliff(x: pd.DataFrame, source: np.ndarray, td: np.ndarray, d33: np.ndarray) -> Cliff:
+    """Laplace's approximation to the posterior. It is log-concave, so Newton's method finds the mode."""
+    from scipy.linalg import block_diag
+
+    terms, dose = linear_terms(x)
+    codes, sources = pd.factorize(source)
+    own = np.eye(len(sources))[codes][:, :, None] * np.column_stack([np.ones(len(x)), dose])[:, None]
+    design = np.hstack([terms, own.reshape(len(x), -1)]) / _SCATTER
+    mean, covariance = _prior()
+    mean = np.r_[mean, np.zeros(2 * len(sources))]
+    precision = block_diag(np.linalg.inv(covariance), np.diag([_OFFSET**-2, _POTENCY**-2] * len(sources)))
+    # A transition that is reported for a collapsed sample is not the loss of its poling.
+    measured = ~np.isnan(td) & ~((d33 < COLLAPSED) & (td > EDGE))
+    side = np.where(measured | np.isnan(d33), 0, np.where(d33 < COLLAPSED, -1, 1))
+    weights = mean
+    for _ in range(50):
+        z = side * (design @ weights - EDGE / _SCATTER)
+        hazard = np.exp(-(z**2) / 2 - log_ndtr(z)) / np.sqrt(2 * np.pi)
+        slope = np.where(measured, td / _SCATTER - design @ weights, side * hazard)
+        curvature = np.where(measured, 1, side**2 * hazard * (z + hazard))
+        hessian = precision + design.T @ (curvature[:, None] * design)
+        step = np.linalg.solve(hessian, design.T @ slope - precision @ (weights - mean))
+        weights = weights + step
+        if np.abs(step).max() < 1e-6:
+            break
+    return Cliff(list(sources), weights, np.linalg.inv(hessian))

@@ -1,0 +1,144 @@
+"""`piezo fit`: a model of a lab's own table, alone or on top of what another model knows."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from deltaks.errors import InputError
+from deltaks.screening.estimators import MOST_KERNEL_ROWS
+from deltaks.screening.evaluation import grouped_folds
+from deltaks.screening.piezo.columns import TARGETS
+from deltaks.screening.piezo.model import Family, PiezoModel
+from deltaks.screening.piezo.response import KINDS, MEDIAN, NETWORK, PROCESS
+from deltaks.screening.piezo.samples import LABELS, Samples, concatenate, read_samples
+from deltaks.screening.piezo.validation import KEPT, HeldOut, cross_validate, lay_groundwork
+
+FEWEST_ROWS = 9  # fewer errors cannot bound a 90% interval
+MOST_ROWS = MOST_KERNEL_ROWS
+OWN = "own table"
+_MARGIN = 0.95  # a model must cut the median's error by a twentieth, as less is within chance
+
+
+@dataclass(frozen=True)
+class Fit:
+    model: PiezoModel
+    rows: pd.DataFrame  # per input row: family, values as read, held-out predictions, why it was left out
+    held_out: dict[tuple[str, str], HeldOut]  # by family and target, for the families that were fitted
+
+
+def _scheme(samples: Samples, target: str, home: str) -> str | None:
+    """What to hold out so that the test is like the use, or None if the rows are too few."""
+    known = samples.values[target].notna().to_numpy()
+    sources, compositions = samples.text("source")[known], samples.composition[known]
+    if (sources == home).sum() >= FEWEST_ROWS and len(set(compositions[sources == home])) > 2:
+        return "own compositions"
+    if known.sum() < FEWEST_ROWS or len(set(compositions)) <= 2:
+        return None
+    return "publications" if len(set(sources)) > 2 else "compositions"
+
+
+def _folds(samples: Samples, scheme: str, targets: Sequence[str], home: str, count: int) -> np.ndarray:
+    groups = samples.text("source") if scheme == "publications" else samples.composition
+    tested = samples.text("source") == home if scheme == "own compositions" else np.ones(len(samples), bool)
+    # Dealing the groups out in order of the targets that they have spreads even a rare target over the folds.
+    has = samples.values[list(targets)].notna()[tested].groupby(groups[tested]).any()
+    order = has.sample(frac=1, random_state=0).sort_values(list(has.sum().sort_values().index), kind="stable")
+    fold = np.full(len(samples), KEPT)
+    fold[tested] = order.index.get_indexer(groups[tested]) % count
+    if any(len(set(fold[tested & samples.values[t].notna()])) < 2 for t in targets):
+        fold[tested] = grouped_folds([groups[tested]], len(has))
+    return fold
+
+
+def fit_family(
+    samples: Samples, kinds: Sequence[str], home: str = "", folds: int = 10
+) -> tuple[Family, dict[str, HeldOut]]:
+    """Each target gets the best of `kinds`, or the median if none beats it."""
+    schemes = {target: scheme for target in TARGETS if (scheme := _scheme(samples, target, home))}
+    held: dict[str, HeldOut] = {}
+    for scheme in set(schemes.values()):
+        targets = [target for target in schemes if schemes[target] == scheme]
+        result = cross_validate(samples, _folds(samples, scheme, targets, home, folds), targets, kinds)
+        held |= dict.fromkeys(targets, result)
+    ground, responses, networks, scores = lay_groundwork(samples), {}, {}, []
+    for target, scheme in schemes.items():
+        figures = {kind: held[target].figures(target, kind) for kind in (MEDIAN, *kinds)}
+        useful = [kind for kind in figures if kind == MEDIAN or figures[kind]["r2"] > 0]
+        best = min(useful, key=lambda kind: figures[kind]["mae"] * (_MARGIN if kind == MEDIAN else 1))
+        response = ground.fit(best, target, held[target].folds != KEPT if best == MEDIAN else True)
+        responses[target] = replace(response, stretch=figures[best]["stretch"])
+        if NETWORK in kinds:
+            networks[target] = response if best == NETWORK else ground.fit(NETWORK, target)
+        for kind, row in figures.items():
+            scores.append(
+                {"target": target, "model": kind, "chosen": kind == best, "held_out": scheme, **row}
+            )
+    cliff = ground.cliff if {"d33", "td"} & set(responses) else None
+    data = samples.with_texts(formula="", fault="")
+    return Family(data, ground.classifiers, cliff, responses, networks, scores), held
+
+
+def _without_repeats(old: Samples, new: Samples) -> Samples:
+    """`old`, less the rows that `new` gives again: adding a table twice must not count it twice."""
+    both = concatenate([old, new])
+    row = both.keys(list(both.values)) * len(both) + pd.factorize(both.text("source"))[0]
+    return old[~np.isin(row[: len(old)], row[len(old) :])]
+
+
+def fit(
+    table: pd.DataFrame,
+    base: PiezoModel | str | Path | None = None,
+    alone: bool = False,
+    models: Sequence[str] = (PROCESS,),
+    group: str | None = None,
+    folds: int = 10,
+    formula_column: str | None = None,
+    progress: Callable[[str], None] = lambda _: None,
+) -> Fit:
+    """Add the table to `base`, by default the shipped model, or with `alone` learn from nothing else."""
+    kinds = KINDS if "all" in models else tuple(dict.fromkeys(name.lower() for name in models))
+    if unknown := [kind for kind in kinds if kind not in KINDS]:
+        raise InputError(f"no model is called '{unknown[0]}': choose from {', '.join(KINDS)}")
+    if len(table) > MOST_ROWS or folds < 2:
+        raise InputError(f"piezo fit takes at most {MOST_ROWS} rows, and needs at least 2 folds")
+    if alone and base is not None:
+        raise InputError("a model cannot be fitted alone and on top of another")
+    start = PiezoModel({}) if alone else PiezoModel.load(base)
+    samples = read_samples(table, formula_column, group)
+    samples = samples.with_texts(source=np.where(samples.text("source") == "", OWN, samples.text("source")))
+    measured = samples.values[list(TARGETS)].notna().any(axis=1)
+    labelled = (samples.texts[list(LABELS)] != "").any(axis=1)
+    if not measured.any():
+        fault = "".join(f" ({text})" for text in samples.text("fault")[samples.text("fault") != ""][:1])
+        raise InputError(f"the table has no values of d33, Td or permittivity{fault}")
+    left_out = samples.text("error").copy()
+    left_out[(left_out == "") & ~(measured | labelled)] = "no measurement"
+    sources = set(samples.text("source")[left_out == ""])
+    home = next(iter(sources)) if len(sources) == 1 else OWN if OWN in sources else start.home
+    families, held_out = dict(start.families), {}
+    rows = pd.concat(
+        [samples.texts[["formula", "source"]].assign(family=samples.family), samples.values], axis=1
+    )
+    for name in sorted(set(samples.family[left_out == ""])):
+        used = np.flatnonzero((samples.family == name) & (left_out == ""))
+        earlier = [_without_repeats(families[name].data, samples[used])] if name in families else []
+        data = concatenate([samples[used], *earlier])
+        progress(f"{name}, {len(data)} rows")
+        family, held = fit_family(data, kinds, home, folds)
+        if not family.responses:
+            left_out[used] = f"the {name} family needs {FEWEST_ROWS} values of a property, in 3 compositions"
+            continue
+        families[name] = family
+        for target, result in held.items():
+            held_out[name, target] = result
+            rows.loc[used, f"{target}_held_out"] = result.values(target, family.responses[target].kind)[
+                : len(used)
+            ]
+    if not held_out:
+        raise InputError(f"no row can be used: {pd.Series(left_out).mode()[0]}")
+    return Fit(
+        PiezoModel(families, home), rows.assign(left_out=left_out, note=samples.text("fault")), held_out
+    )

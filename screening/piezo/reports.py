@@ -1,0 +1,96 @@
+"""The folders of tables and figures that `piezo fit` and `piezo suggest` write."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from deltaks.screening.piezo.model import FILE_NAME
+from deltaks.screening.piezo.response import MEDIAN
+from deltaks.screening.piezo.samples import LABELS
+from deltaks.screening.reports import figure, parity
+from deltaks.screening.tables import write_table
+
+if TYPE_CHECKING:
+    from deltaks.screening.piezo.fitting import Fit
+    from deltaks.screening.piezo.suggestion import Suggestions
+
+FIT_TABLES = ("scores.csv", "rows.csv", "confusion.csv")
+SUGGEST_TABLES = ("proposals.csv", "candidates.csv")
+_AXES = {
+    "d33": "d33 (pC/N)", "td": "Td (°C)", "permittivity": "relative permittivity",
+    "past_cliff": "probability of being past the cliff",
+}  # fmt: skip
+
+
+def write_fit(result: "Fit", folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    result.model.save(folder / FILE_NAME)
+    counts = [
+        {"family": family, "label": label, "measured": measured, "predicted": predicted, "rows": rows}
+        for family, held in {family: held for (family, _), held in reversed(result.held_out.items())}.items()
+        for label in LABELS
+        for (measured, predicted), rows in held.confusion(label).stack().items()
+    ]
+    confusion = pd.DataFrame(counts, columns=["family", "label", "measured", "predicted", "rows"])
+    for name, table in zip(FIT_TABLES, (result.model.scores(), result.rows, confusion), strict=True):
+        write_table(table.round(4), folder / name)
+    panels = len(result.held_out)
+    with figure(folder / "parity.png", (3.6 * panels, 3.6), 1, panels, squeeze=False) as grid:
+        for axes, ((family, target), held) in zip(grid.flat, result.held_out.items(), strict=True):
+            kind = result.model.families[family].responses[target].kind
+            axes.set_title(f"{family}, held out")
+            if kind == MEDIAN:
+                axes.text(0.5, 0.5, f"no model of {target} beats the median", ha="center")
+                axes.set_axis_off()
+            else:
+                pairs = pd.DataFrame(
+                    {"y": held.samples.values[target], "p": held.values(target, kind)}
+                ).dropna()
+                parity(axes, pairs.y, pairs.p, _AXES[target])
+
+
+def _trade_off(axes: Any, result: "Suggestions") -> None:
+    """d33 against Td; against the risk of the cliff, or the rank, where Td is no prediction."""
+    rows, best = result.candidates.dropna(subset="d33"), result.proposals
+    rows = rows[rows.family == best.family[0]]
+    if best.td_basis.isin(["model", "extrapolated"]).all():
+        across = "td"
+    elif best.past_cliff.notna().all():
+        across = "past_cliff"
+    else:
+        across, best = "rank", best.assign(rank=best.index + 1)
+        axes.set_xticks(best["rank"])
+    if across in rows:
+        points = axes.scatter(
+            rows[across], rows.d33, c=rows.past_cliff.fillna(0), s=9, vmin=0, vmax=1, cmap="coolwarm"
+        )
+        if rows.past_cliff.notna().any():
+            axes.figure.colorbar(points, label=_AXES["past_cliff"])
+
+    def bars(name: str) -> Any:
+        return (
+            [best[name] - best[f"{name}_low"], best[f"{name}_high"] - best[name]]
+            if f"{name}_low" in best
+            else None
+        )
+
+    axes.errorbar(
+        best[across], best.d33, bars("d33"), bars(across), "ko", elinewidth=0.6, label="proposals, 90%"
+    )
+    for rank, place in enumerate(zip(best[across], best.d33, strict=True), 1):
+        axes.annotate(str(rank), place, xytext=(4, 4), textcoords="offset points")
+    if across == "td" and result.min_td is not None:
+        axes.axvline(result.min_td, color="grey", linestyle="--", label="minimum Td")
+    axes.set(xlabel=_AXES.get(across, across), ylabel=_AXES["d33"])
+    axes.legend()
+
+
+def write_suggestions(result: "Suggestions", folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, table in zip(SUGGEST_TABLES, (result.proposals, result.candidates), strict=True):
+        write_table(table, folder / name)
+    (folder / "d33_td.png").unlink(missing_ok=True)  # an earlier run's must not pass for this one's
+    if result.ranked:
+        with figure(folder / "d33_td.png", (7, 4.5)) as axes:
+            _trade_off(axes, result)

@@ -1,0 +1,84 @@
+"""Stage I: phase boundary, phase and distortion, from composition and processing."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from deltaks.errors import InputError
+from deltaks.screening import portable
+from deltaks.screening.piezo.samples import LABELS, Samples
+from deltaks.screening.piezo.scaling import Scaling, batches, fit_scaling
+from deltaks.screening.storage import Arrays
+
+_FOLDS, _TREES = 5, 8  # trees for each fold
+_FEWEST, _MOST_CLASSES = 10, 20
+
+
+@dataclass(frozen=True)
+class Classifier:
+    """Extra trees in five parts, each blind to one fold, so that every training row has an unbiased guess."""
+
+    classes: list[str]
+    scaling: Scaling
+    forests: list[Arrays]
+
+    def probabilities(self, x: pd.DataFrame) -> np.ndarray:
+        z = self.scaling(x)
+        parts = [_predictor(forest) for forest in self.forests]
+        return np.concatenate(
+            [np.mean([p(z[rows]) for p in parts], axis=0) for rows in batches(len(z), 4000)]
+        )
+
+
+def _predictor(forest: Arrays) -> portable.Predictor:
+    return portable.restore({"form": "trees", "intercept": 0.0}, forest)
+
+
+def _columns(name: str, classes: list[str], predicted: np.ndarray, measured: np.ndarray) -> pd.DataFrame:
+    """A measured label stands in for the prediction."""
+    exact = measured[:, None] == np.array(classes, dtype=object)
+    values = np.where(exact.any(axis=1, keepdims=True), exact, predicted)
+    return pd.DataFrame(values, columns=[f"{name}={value}" for value in classes])
+
+
+def cascade(classifiers: dict[str, Classifier], x: pd.DataFrame, samples: Samples) -> pd.DataFrame:
+    """`x`, with the probability of each class as further descriptors."""
+    added = [_columns(n, c.classes, c.probabilities(x), samples.text(n)) for n, c in classifiers.items()]
+    return pd.concat([x, *added], axis=1)
+
+
+def fit_structure(x: pd.DataFrame, samples: Samples) -> tuple[dict[str, Classifier], pd.DataFrame]:
+    """A classifier for each label that has data, and `x` with their out-of-fold probabilities.
+
+    Stage II so learns from guesses as uncertain as those that a new composition will bring.
+    """
+    from deltaks.screening.estimators import MODELS
+    from deltaks.screening.evaluation import grouped_folds
+
+    classifiers, added = {}, []
+    for name in LABELS:
+        labels = samples.text(name)
+        known, classes = labels != "", sorted(set(labels) - {""})
+        if len(classes) > _MOST_CLASSES:
+            raise InputError(f"{name} takes at most {_MOST_CLASSES} classes, and has {len(classes)}")
+        sources = samples.text("source")
+        groups = sources if len(set(sources[known])) >= _FOLDS else samples.composition
+        if known.sum() < _FEWEST or len(classes) < 2 or len(set(groups[known])) < 2:
+            continue
+        fold_of = dict(zip(groups[known], grouped_folds([groups[known]], _FOLDS), strict=True))
+        fold = np.array([fold_of.get(group, 0) for group in groups])
+        scaling = fit_scaling(x[known])
+        z, one_hot = scaling(x), (labels[:, None] == np.array(classes, dtype=object)).astype(float)
+        forests, predicted = [], np.zeros(one_hot.shape)
+        for k in np.unique(fold):
+            # Squared error on one-hot labels is the Gini criterion, and the mean of a leaf a probability.
+            trees = MODELS["extra-trees"]().set_params(
+                n_estimators=_TREES, min_samples_leaf=2, random_state=k
+            )
+            rows = known & (fold != k)
+            forests.append(portable.export(trees.fit(z[rows], one_hot[rows]))[1])
+            predicted[fold == k] = _predictor(forests[-1])(z[fold == k])
+        classifiers[name] = Classifier(classes, scaling, forests)
+        added.append(_columns(name, classes, predicted, np.full(len(x), "", dtype=object)))
+    return classifiers, pd.concat([x, *added], axis=1)

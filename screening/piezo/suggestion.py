@@ -1,0 +1,117 @@
+"""`piezo suggest`: the next few samples to make."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtr
+
+from deltaks.errors import InputError
+from deltaks.screening.candidates import as_table
+from deltaks.screening.notation import parse
+from deltaks.screening.piezo.acquisition import merit, spread_out
+from deltaks.screening.piezo.bounds import Bounds, expand
+from deltaks.screening.piezo.columns import CONDITIONS
+from deltaks.screening.piezo.composition import is_balanced
+from deltaks.screening.piezo.model import PiezoModel
+from deltaks.screening.piezo.prediction import predict_samples, rounded
+from deltaks.screening.piezo.response import MEDIAN, Belief, Response
+from deltaks.screening.piezo.samples import Samples, concatenate, read_samples, series
+from deltaks.screening.pipeline import beside
+
+
+@dataclass(frozen=True)
+class Suggestions:
+    proposals: pd.DataFrame  # best first
+    candidates: pd.DataFrame  # all that were weighed; `excluded` says why one could not be proposed
+    ranked: bool  # False if d33 is only a median, and the proposals merely fill the bounds
+    min_td: float | None
+    remarks: list[str]
+
+
+def _calibrated(response: Response, x: pd.DataFrame, source: np.ndarray) -> Belief:
+    belief = response.belief(x, source)
+    return replace(belief, sd=belief.sd * response.stretch)
+
+
+def _places(samples: Samples) -> np.ndarray:
+    return np.hstack([samples.sites, samples.values[list(CONDITIONS)].fillna(0)])
+
+
+def _already_made(samples: Samples, made: Samples) -> np.ndarray:
+    """The same composition, under the same value of each condition that the candidates state."""
+    both = concatenate([samples, made])
+    stated = [name for name in CONDITIONS if samples.values[name].notna().any()]
+    keys = both.keys(stated)
+    return np.isin(keys[: len(samples)], keys[len(samples) :])
+
+
+def _exclude(excluded: np.ndarray, rows: np.ndarray, cause: str | np.ndarray, advice: str = "") -> None:
+    rows = rows & (excluded == "")
+    excluded[rows] = cause if isinstance(cause, str) else cause[rows]
+    if (excluded != "").all():
+        raise InputError(f"no candidate is left: {pd.Series(excluded[rows]).mode()[0]}{advice}")
+
+
+def suggest(
+    formulas: pd.DataFrame | Iterable[str] | str,
+    bounds: Bounds | None = None,
+    count: int = 5,
+    min_td: float | None = None,
+    model: PiezoModel | str | Path | None = None,
+    extrapolate: bool = False,
+    formula_column: str | None = None,
+) -> Suggestions:
+    """Propose balanced candidates of high d33, as in `suggest("(1-x)BNT-xBT", {"x": (0, 0.12)})`."""
+    if count < 1 or not np.isfinite(min_td or 0):
+        raise InputError("suggest needs a count of at least 1, and a minimum Td that is a number")
+    table, loaded = expand(as_table(formulas), bounds or {}, whole=False), PiezoModel.load(model)
+    table = table.reset_index(drop=True)
+    samples = read_samples(table, formula_column, targets=False)
+    result = predict_samples(samples, loaded)
+    excluded, note = np.full(len(table), "", dtype=object), result.note.to_numpy()
+    _exclude(excluded, result.error.to_numpy() != "", result.error.to_numpy())
+    _exclude(
+        excluded, result.d33.isna().to_numpy(), np.where(note == "", "the model has no d33 for it", note)
+    )
+    written = zip(samples.text("formula"), series(table), excluded, strict=False)
+    charged = np.array(
+        [not cause and not is_balanced(parse(text, values)) for text, values, cause in written]
+    )
+    _exclude(excluded, charged, "not charge-balanced", "; write vacancies out, and additives as oxides")
+    if not extrapolate:
+        _exclude(excluded, ~result.in_domain.to_numpy(), note, "; --extrapolate allows this")
+    name, *others = pd.Series(samples.family[excluded == ""]).value_counts().index
+    _exclude(excluded, samples.family != name, f"not of the {name} family, as most candidates are")
+    family, remarks = loaded.families[name], [f"Only {name} candidates are weighed."] * bool(others)
+    made = family.data[family.data.text("source") == loaded.home]
+    _exclude(excluded, _already_made(samples, made), "already made")
+    x, source = family.inputs(samples), loaded.sources(samples)
+    chance = np.ones(len(table))
+    if min_td is not None:
+        if "td" not in family.responses:
+            raise InputError(f"there are no Td data for the {name} family: add some with piezo fit")
+        if family.responses["td"].kind == MEDIAN:
+            remarks.append("No model of Td beats the median, so the minimum Td could not be applied.")
+        else:
+            td = _calibrated(family.responses["td"], x, source)
+            chance = np.where(result.td.isna(), np.nan, ndtr((td.mean - min_td) / td.sd))
+            result["td_above_minimum"] = chance
+            _exclude(excluded, ~(chance >= 0.5), f"Td is not predicted to reach {min_td:g} °C")
+    _exclude(excluded, result.past_cliff.to_numpy() > 0.5, "likely past the cliff")
+    rows, ranked = np.flatnonzero(excluded == ""), family.responses["d33"].kind != MEDIAN
+    worth = np.ones(len(rows))
+    if ranked:
+        belief = _calibrated(family.responses["d33"], x.iloc[rows], source[rows])
+        worth = merit(belief) * chance[rows]
+    else:
+        remarks.append(
+            f"No model of d33 beats the {name} median: these proposals only spread over the bounds."
+        )
+    chosen = rows[spread_out(worth, _places(samples[rows]), count)]
+    result = result.drop(columns="error").assign(excluded=excluded)
+    candidates = beside(table, rounded(result))
+    proposals = candidates.iloc[chosen].drop(columns="excluded").reset_index(drop=True)
+    return Suggestions(proposals, candidates, ranked, min_td, remarks)

@@ -1,0 +1,116 @@
+"""The whole cascade, trained again for each fold and scored on the rows that it never saw."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from deltaks.screening import conformal
+from deltaks.screening.evaluation import score
+from deltaks.screening.piezo.bayesian import calibration
+from deltaks.screening.piezo.cliff import Cliff, fit_cliff
+from deltaks.screening.piezo.descriptors import describe
+from deltaks.screening.piezo.response import MEDIAN, NETWORK, WARPS, Response, fit_response, relative_errors
+from deltaks.screening.piezo.samples import LABELS, Samples
+from deltaks.screening.piezo.structure import Classifier, cascade, fit_structure
+
+KEPT = -1  # the fold of rows that are always trained on
+
+
+@dataclass(frozen=True)
+class Groundwork:
+    """What the targets of one family share: Stage I, its out-of-fold descriptors, and the cliff."""
+
+    samples: Samples
+    classifiers: dict[str, Classifier]
+    x: pd.DataFrame
+    cliff: Cliff | None
+
+    def fit(self, kind: str, target: str, among: np.ndarray | bool = True) -> Response:
+        y = np.where(among, self.samples.values[target], np.nan)
+        return fit_response(kind, target, self.x, y, self.samples.text("source"), self.cliff)
+
+
+def lay_groundwork(samples: Samples) -> Groundwork:
+    x, (d33, td) = describe(samples), samples.values[["d33", "td"]].to_numpy().T
+    has_cliff = samples.family[0] == "NBT" and not np.isnan([d33, td]).all()
+    cliff = fit_cliff(x, samples.text("source"), td, d33) if has_cliff else None
+    return Groundwork(samples, *fit_structure(x, samples), cliff)
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """Predictions for each row of a family, NaN or "" where its fold was not run."""
+
+    samples: Samples
+    folds: np.ndarray
+    past_cliff: np.ndarray
+    labels: dict[str, np.ndarray]
+    bands: dict[tuple[str, str], np.ndarray] = field(default_factory=dict)  # by target and model
+    model_sd: dict[str, np.ndarray] = field(default_factory=dict)
+
+    def values(self, target: str, kind: str) -> np.ndarray:
+        return WARPS[target][1](self.bands[target, kind][0])
+
+    def figures(self, target: str, kind: str) -> dict[str, Any]:
+        """Errors, the band's conformal factor, and its coverage when each fold has the others' factor."""
+        y, predicted = self.samples.values[target].to_numpy(), self.values(target, kind)
+        rows = ~np.isnan(y + predicted)
+        y, predicted, folds = y[rows], predicted[rows], self.folds[rows]
+        errors = relative_errors(self.bands[target, kind][:, rows], WARPS[target][0](y))
+        covered = sum((errors[folds == k] <= _stretch(errors[folds != k])).sum() for k in np.unique(folds))
+        figures = {
+            "rows": len(y),
+            **score(y, predicted),
+            "coverage": covered / len(y),
+            "stretch": _stretch(errors),
+        }
+        return figures | (
+            calibration(predicted - y, self.model_sd[target][rows], folds) if kind == NETWORK else {}
+        )
+
+    def confusion(self, label: str) -> pd.DataFrame:
+        """Counts, with the measured class down and the predicted one across."""
+        measured, predicted = self.samples.text(label), self.labels[label]
+        rows = (measured != "") & (predicted != "")
+        classes = sorted({*measured[rows], *predicted[rows]})
+        counts = pd.crosstab(measured[rows], predicted[rows]).rename_axis(
+            index="measured", columns="predicted"
+        )
+        return counts.reindex(index=classes, columns=classes, fill_value=0)
+
+
+def _stretch(errors: np.ndarray) -> float:
+    level = np.zeros((len(errors), 1))  # the band has its shape already
+    return float(conformal.half_width(conformal.calibrate(errors, level), level[:1])[0])
+
+
+def cross_validate(
+    samples: Samples, folds: np.ndarray, targets: Sequence[str], kinds: Sequence[str]
+) -> HeldOut:
+    """Held-out rows lose their measured labels, as a composition that is yet to be made has none."""
+    n, x = len(samples), describe(samples)
+    held = HeldOut(
+        samples, folds, np.full(n, np.nan), {name: np.full(n, "", dtype=object) for name in LABELS}
+    )
+    for k in np.unique(folds[folds != KEPT]):
+        rows = folds == k
+        ground, new = lay_groundwork(samples[~rows]), samples[rows].unlabelled()
+        inputs, source = cascade(ground.classifiers, x[rows].reset_index(drop=True), new), new.text("source")
+        for name, classifier in ground.classifiers.items():
+            held.labels[name][rows] = np.take(
+                classifier.classes, classifier.probabilities(inputs).argmax(axis=1)
+            )
+        if ground.cliff:
+            held.past_cliff[rows] = ground.cliff.past(inputs, source)
+        for target in (t for t in targets if new.values[t].notna().any()):
+            for kind in (MEDIAN, *kinds):
+                # A lab's own samples are to be told apart better than by the lab's own median.
+                response = ground.fit(kind, target, folds[~rows] != KEPT if kind == MEDIAN else True)
+                band = held.bands.setdefault((target, kind), np.full((3, n), np.nan))
+                band[:, rows] = response.belief(inputs, source).band()
+                if kind == NETWORK:
+                    held.model_sd.setdefault(target, np.full(n, np.nan))[rows] = response.sample(inputs)[1]
+    return held
