@@ -29,7 +29,7 @@ class Groundwork:
     cliff: Cliff | None
 
     def fit(self, kind: str, target: str, among: np.ndarray | bool = True) -> Response:
-        y = np.where(among, self.samples.values[target], np.nan)
+        y = np.where(among | ~np.any(among), self.samples.values[target], np.nan)
         return fit_response(kind, target, self.x, y, self.samples.text("source"), self.cliff)
 
 
