@@ -86,6 +86,7 @@ class DeltaKS(Calculator):
             restart, self._restart = self._restart, None  # a failure must not leave its history behind
             calculation = Calculation(cell, kpoints, self._options, restart)
             calculation.solve()
+            calculation.require_gap()
             self._calculation, self._restart = calculation, calculation.restart
         for compute, names in GROUPS.items():
             if compute is results.energies or set(names) & set(properties):

@@ -119,7 +119,7 @@ class Calculation:
         return bool(np.linalg.norm((moves - np.rint(moves)) @ lattice, axis=1).max() < SMALL_MOVE)
 
     def solve(self, guess: torch.Tensor | None = None) -> scf.Solution:
-        """Runs the SCF, from the density matrix `guess` if given. It raises unless it ends with a gap."""
+        """Runs the SCF, from the density matrix `guess` if given. It raises unless its k-mesh has a gap."""
         system, convergence = self.system, self.options.convergence
         guess = self._guess if guess is None else guess
         if guess is None:
@@ -128,19 +128,20 @@ class Calculation:
                 rough = replace(convergence, tolerance=ROUGH_TOLERANCE, needs_gap=False)
                 guess = scf.converge(system, cheap, guess, rough, self._mixer).density
         self.solution = scf.converge(system, self.terms, guess, convergence, self._mixer)
-        if convergence.needs_gap and self._gap_with_corners() < SUSPECT_GAP:
-            self.edges  # noqa: B018 (raises if there is no gap)
         if not self.options.extrapolate:
             for term, converged in self.solution.fields.items():
                 term.check(converged)
         return self.solution
 
-    def _gap_with_corners(self) -> float:
-        """The gap is most often narrowest at the zone's corners, which an odd mesh misses."""
-        corners = gamma_centred((2, 2, 2))
+    def require_gap(self) -> None:
+        """Raises if the bands touch between the k-points."""
+        corners = gamma_centred(
+            (2, 2, 2)
+        )  # the gap is most often narrowest here, and an odd mesh misses them
         solver = Eigensolver(self.system, corners[self.system.operations.reduce(corners)[1]])
         bands = torch.cat([self.solution.bands, solver.energies(self.solution.hamiltonian.float())])
-        return scf.gap_of(bands, self.crystal.occupied)
+        if scf.gap_of(bands, self.crystal.occupied) < SUSPECT_GAP:
+            self.edges  # noqa: B018 (the search raises if there is no gap)
 
     def term(self, kind: type[Kind]) -> Kind:
         return next(term for term in self.terms if isinstance(term, kind))

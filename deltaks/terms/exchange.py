@@ -27,6 +27,9 @@ SPACINGS = 1.6, 2.5, 3.9  # of the three layers' meshes, in steps of the density
 WIDEST = 0.53, 0.78, 1.1  # and at most this many bohr
 SMOOTHING = 0.85, 1.45  # on each mesh the basis fades out between these multiples of π / spacing
 SHORTEST_RANGE, RANGE_FADE = 15.0, 4.0
+# A kernel longer than this means a crystal so small that the far layer holds repeats of the whole exchange
+# hole. What smoothing takes from their norm would then show in the levels, so it starts at shorter waves.
+CROWDED_RANGE, CROWDED_SMOOTHING = 23.0, (1.7, 2.3)
 RANGE_ERROR = 2e-5  # the most that a level may lose to the kernel's finite range
 
 
@@ -61,6 +64,7 @@ class Layer:
     spacing: float
     inner: Window | None
     outer: Window
+    smoothing: Window = SMOOTHING
 
     def kernel(self, steps: Tensor, displacements: Tensor) -> Tensor:
         r = ((displacements.to(steps) @ steps).square().sum(1) + 1e-20).sqrt()
@@ -83,7 +87,8 @@ def layers(cutoff: float, radius: float) -> list[Layer]:
     step = math.pi / math.sqrt(2 * cutoff)
     near, middle, far = (min(step * n, most) for n, most in zip(SPACINGS, WIDEST, strict=True))
     end = radius - RANGE_FADE, radius
-    return [Layer(near, None, NEAR), Layer(middle, NEAR, MIDDLE), Layer(far, MIDDLE, end)]
+    smoothing = CROWDED_SMOOTHING if radius > CROWDED_RANGE else SMOOTHING
+    return [Layer(near, None, NEAR), Layer(middle, NEAR, MIDDLE), Layer(far, MIDDLE, end, smoothing)]
 
 
 class ExactExchange(Term):
@@ -95,7 +100,7 @@ class ExactExchange(Term):
         self.sums = [
             PairSum(
                 system,
-                system.shells.low_pass(*(math.pi / layer.spacing * x for x in SMOOTHING)),
+                system.shells.low_pass(*(math.pi / layer.spacing * x for x in layer.smoothing)),
                 np.ceil(lengths / layer.spacing).astype(int).tolist(),
                 layer.kernel,
                 layer.outer[1],

@@ -130,6 +130,8 @@ def read_quantities(table: pd.DataFrame, wanted: Mapping[str, Quantity]) -> tupl
     values = {name: np.full(len(table), np.nan) for name in wanted}
     faults = np.full(len(table), "", dtype=object)
     for name, (header, unit) in recognise(table, wanted).items():
+        below = [_letters(cell) for cell in table[header].iloc[:1]]
+        unit = unit or next((cell for cell in below if cell in wanted[name].units), "")  # a row of units
         # A long list repeats its conditions, so each spelling is read once.
         codes, unique = pd.factorize(table[header], use_na_sentinel=False)
         cells = pd.Series(unique, name=header)

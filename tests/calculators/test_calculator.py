@@ -101,6 +101,14 @@ def test_structures_that_get_no_number(cubic):
         DeltaKS(method="pbe", kpts=(3, 3, 3)).get_potential_energy(bulk("Pb"))
 
 
+def test_bands_that_touch_between_the_k_points_are_no_gap():
+    graphene = Atoms(
+        "C2", scaled_positions=[(0, 0, 0), (1 / 3, 2 / 3, 0)], cell=[2.46, 2.46, 5, 90, 90, 120], pbc=True
+    )
+    with pytest.raises(NoGapError):
+        DeltaKS(method="pbe", kpts=(4, 4, 1), cutoff=2000).get_property("band_gap", graphene)
+
+
 def test_bonding_unlike_the_training_set_is_refused_unless_asked_for():
     chlorine = Atoms("Cl2", [(0, 0, 0), (0, 0, 2.0)], cell=[4.0, 4.0, 5.5], pbc=True)
     with pytest.raises(InputError, match="as far out"):

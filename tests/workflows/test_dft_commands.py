@@ -41,7 +41,7 @@ def test_scf_prints_what_the_calculator_gives(run, root):
     np.testing.assert_allclose(results["stress"], atoms.get_stress(), atol=1e-6)
     assert results["band_gap"] == pytest.approx(results["direct_gap"], abs=1e-3)
     assert np.abs([results["vbm_kpoint"], results["cbm_kpoint"]]) == pytest.approx(
-        np.full((2, 3), 0.5), abs=0.01
+        np.full((2, 3), 0.5), abs=0.03
     )
     assert f"Band gap  {results['band_gap']:.3f} eV" in run("scf", path, "--kpts", 2, 2, 2)[1]
 

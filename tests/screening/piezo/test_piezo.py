@@ -8,6 +8,7 @@ from deltaks.errors import InputError
 from deltaks.screening import parse
 from deltaks.screening.piezo import PiezoModel, explain, fit, predict, suggest
 from deltaks.screening.piezo.samples import read_samples
+from deltaks.screening.tables import read_table
 
 
 @given(st.integers(1, 30))
@@ -54,3 +55,9 @@ def test_proposals_are_balanced_and_short_of_the_cliff():
 def test_shap_values_add_up():
     formulas = ["BNT", "0.94BNT-0.06BT"]
     np.testing.assert_allclose(explain(formulas).prediction, predict(formulas).d33, atol=0.06)
+
+
+def test_a_row_of_units_below_the_header_is_followed(tmp_path):
+    (path := tmp_path / "lab.csv").write_text("formula,Td,Poling field\n,(K),kV/cm\nBNT,453.15,40\n")
+    values = read_samples(read_table(path)).values.iloc[-1]
+    assert list(values[["td", "poling_kV_mm"]]) == pytest.approx([180, 4])
