@@ -18,7 +18,7 @@ TAIL = 1e-3  # the share of its norm that a default basis function loses when it
 # fmt: off
 CUTOFFS = {
     "H": 90.0, "C": 110.0, "N": 170.0, "Na": 42.0, "K": 90.0, "Rb": 70.0, "Cs": 42.0, "Ge": 55.0, "Sn": 42.0,
-    "Pb": 42.0, "Ag": 80.0, "In": 100.0, "Sb": 42.0, "Bi": 42.0, "Cl": 68.0, "Br": 52.0, "I": 42.0,
+    "Pb": 42.0, "Ag": 100.0, "In": 135.0, "Sb": 42.0, "Bi": 42.0, "Cl": 68.0, "Br": 52.0, "I": 42.0,
 }
 KSPACINGS = {
     "H": 0.25, "C": 0.25, "N": 0.25, "Na": 0.25, "K": 0.25, "Rb": 0.25, "Cs": 0.25, "Ge": 0.14, "Sn": 0.165,

@@ -39,4 +39,5 @@ class Description:
     def from_json(cls, data: dict[str, Any]) -> "Description":
         projectors = Projectors(**data["projectors"] | {"exponents": tuple(data["projectors"]["exponents"])})
         nested: dict[str, Any] = {"projectors": projectors, "network": Network(**data["network"])}
-        return cls(**data | nested | {"elements": tuple(data["elements"])})
+        nested["elements"] = tuple(data["elements"])
+        return cls(**data | nested)

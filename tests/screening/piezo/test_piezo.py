@@ -61,3 +61,11 @@ def test_a_row_of_units_below_the_header_is_followed(tmp_path):
     (path := tmp_path / "lab.csv").write_text("formula,Td,Poling field\n,(K),kV/cm\nBNT,453.15,40\n")
     values = read_samples(read_table(path)).values.iloc[-1]
     assert list(values[["td", "poling_kV_mm"]]) == pytest.approx([180, 4])
+
+
+def test_a_labs_distortion_labels_are_learnt_and_predicted():
+    x = np.linspace(0, 0.1, 24)
+    labels = np.where(x < 0.05, "weak", "strong")
+    table = pd.DataFrame({"formula": "(1-x)BNT-xBT", "x": x, "d33": 80 + 900 * x, "distortion": labels})
+    result = predict(["0.99BNT-0.01BT", "0.91BNT-0.09BT"], fit(table, folds=2).model)
+    assert result.distortion_predicted.tolist() == ["weak", "strong"]
