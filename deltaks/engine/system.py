@@ -8,7 +8,7 @@ from torch import Tensor
 
 from deltaks.engine.bloch import Bloch
 from deltaks.engine.crystal import Crystal
-from deltaks.engine.geometry import Geometry
+from deltaks.engine.geometry import Geometry, cells_within, integer_box
 from deltaks.engine.pairs import Pairs
 from deltaks.engine.symmetry import Operations, Symmetriser
 from deltaks.engine.twocentre import two_centre
@@ -42,6 +42,12 @@ class System:
     @cached_property
     def overlap(self) -> Tensor:
         return self.integrals(self.geometry)
+
+    def repeats(self, radius: float) -> tuple[np.ndarray, np.ndarray]:
+        """One of each ± pair of cells out to `radius`, and how fully the k-mesh repeats the crystal there."""
+        cells = integer_box(cells_within(self.geometry.numpy()[0], radius))
+        cells = cells[len(cells) // 2 + 1 :]
+        return cells, np.cos(2 * np.pi * cells @ self.mesh_kpoints.T).mean(1) ** 2
 
     def normalised(self, density: Tensor) -> Tensor:
         return density * (2 * self.crystal.occupied / (density * self.overlap).sum())

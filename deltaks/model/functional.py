@@ -49,7 +49,7 @@ class DeltaModel(nn.Module):
             raise InputError(
                 f"the bonding of atom {atom + 1} ({self.description.elements[kinds[atom]]}) is "
                 f"{distances[atom]:.1f} times as far out as any that the model was trained on: "
-                "check the k-mesh, use method hse06, or set extrapolate to accept an unknown error"
+                "use method hse06, train on such structures, or set extrapolate to accept an unknown error"
             )
 
     def kinds(self, symbols: Iterable[str]) -> Tensor:

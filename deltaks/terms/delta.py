@@ -19,6 +19,7 @@ from deltaks.model.description import Projectors
 from deltaks.model.functional import DeltaModel
 
 PROJECTOR_TAIL = 1e-3
+SHORTEST_REPEAT = 19.0  # bohr; on a coarser k-mesh the populations show the mesh, not the bonding
 
 
 @cache
@@ -48,7 +49,11 @@ class ElectronicDelta(Term):
         return self.model.electronic(field, self.kinds)
 
     def check(self, field: Tensor) -> None:
-        self.model.check_bonding(field, self.kinds)
+        system = self.projection.system
+        cells, repeats = system.repeats(SHORTEST_REPEAT)
+        near = np.linalg.norm(cells @ system.geometry.numpy()[0], axis=1) < SHORTEST_REPEAT
+        if not (repeats[near] > 0.5).any():
+            self.model.check_bonding(field, self.kinds)
 
     def _couplings(self, field: Tensor) -> Tensor:
         with torch.enable_grad():

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from deltaks.engine.fock import PairSum
-from deltaks.engine.geometry import Geometry, cells_within, integer_box
+from deltaks.engine.geometry import Geometry, integer_box
 from deltaks.engine.radial import fade
 from deltaks.engine.system import System
 from deltaks.engine.term import Term
@@ -107,9 +107,7 @@ class ExactExchange(Term):
             )
             for layer in layers
         ]
-        cells = integer_box(cells_within(system.geometry.numpy()[0], self.outer[1]))
-        cells = cells[len(cells) // 2 + 1 :]
-        repeats = np.cos(2 * np.pi * cells @ system.mesh_kpoints.T).mean(1) ** 2
+        cells, repeats = system.repeats(self.outer[1])
         self.cells, self.repeats = system.geometry.tensor(cells * 1.0), system.geometry.tensor(2 * repeats)
         self.occupied_shift = self._madelung(system.geometry).item()
 

@@ -46,9 +46,9 @@ def test_ase_tools_read_the_scf_mesh(cubic):
 def test_an_optimiser_writes_a_trajectory(triclinic, tmp_path):
     triclinic.calc = DeltaKS(kpts=(2, 2, 2))
     with BFGS(triclinic, trajectory=str(tmp_path / "run.traj"), logfile=None) as optimiser:
-        optimiser.run(steps=2)
+        optimiser.run(steps=3)
     energies = [atoms.get_potential_energy() for atoms in ase.io.read(tmp_path / "run.traj", ":")]
-    assert energies[2] < energies[1] < energies[0]
+    assert len(energies) == 4 and energies[3] < energies[0] - 0.02
 
 
 def test_a_tin_iodide_with_almost_no_gap_converges(cubic):
@@ -112,8 +112,12 @@ def test_bands_that_touch_between_the_k_points_are_no_gap():
 def test_bonding_unlike_the_training_set_is_refused_unless_asked_for():
     chlorine = Atoms("Cl2", [(0, 0, 0), (0, 0, 2.0)], cell=[4.0, 4.0, 5.5], pbc=True)
     with pytest.raises(InputError, match="as far out"):
-        DeltaKS(kpts=(1, 1, 1)).get_potential_energy(chlorine)
-    assert DeltaKS(kpts=(1, 1, 1), extrapolate=True).get_potential_energy(chlorine) < 0
+        DeltaKS(kpts=(3, 3, 2)).get_potential_energy(chlorine)
+    assert DeltaKS(kpts=(3, 3, 2), extrapolate=True).get_potential_energy(chlorine) < 0
+
+
+def test_a_coarse_mesh_is_not_mistaken_for_strange_bonding(cubic):
+    assert DeltaKS(kpts=(1, 1, 1)).get_potential_energy(cubic) < 0
 
 
 def test_a_failure_leaves_no_stale_result(cubic):

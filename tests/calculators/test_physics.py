@@ -2,7 +2,6 @@ import json
 
 import numpy as np
 import pytest
-from ase import Atoms
 from ase.build import make_supercell
 from ase.dft.bandgap import bandgap
 from ase.units import GPa
@@ -14,9 +13,7 @@ KBAR = GPa / 10
 
 @pytest.mark.parametrize("method", ["pbe", "delta", "hse06"])
 def test_forces_and_stress_against_finite_differences(triclinic, method):
-    if method == "hse06":  # a smaller cell; benchmarks/accuracy.py checks the perovskite
-        triclinic = Atoms("CsI", [(0.1, 0.07, 0.05), (2.6, 2.3, 2.3)], cell=triclinic.cell * 0.72, pbc=True)
-    calculator = triclinic.calc = DeltaKS(method=method, kpts=(3, 2, 3))
+    calculator = triclinic.calc = DeltaKS(method=method, kpts=(3, 3, 4))
     forces, stress = triclinic.get_forces(), triclinic.get_stress(voigt=False)
     rng = np.random.default_rng(0)
     direction, strain = rng.normal(size=forces.shape), rng.normal(size=(3, 3))
