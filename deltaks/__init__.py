@@ -1,13 +1,8 @@
 """Hybrid-quality gaps, forces and stresses of halide perovskites at the cost of PBE."""
 
-from importlib import import_module
-from typing import Any
+from deltaks.lazy import exports
 
-_LAZY = {"KRKS": "deltaks.krks", "build_cell": "deltaks.settings"}  # these import PySCF and torch
-__all__ = list(_LAZY)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _LAZY:
-        raise AttributeError(f"module 'deltaks' has no attribute '{name}'")
-    return getattr(import_module(_LAZY[name]), name)
+# Imported on first use: these need PySCF and torch.
+_HOME = {"KRKS": "krks", "build_cell": "settings"}
+__all__ = list(_HOME)
+__getattr__ = exports(__name__, _HOME)

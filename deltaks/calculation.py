@@ -135,9 +135,8 @@ class Calculation:
 
     def require_gap(self) -> None:
         """Raises if the bands touch between the k-points."""
-        corners = gamma_centred(
-            (2, 2, 2)
-        )  # the gap is most often narrowest here, and an odd mesh misses them
+        # The gap is most often narrowest at the zone's corners, which an odd mesh misses.
+        corners = gamma_centred((2, 2, 2))
         solver = Eigensolver(self.system, corners[self.system.operations.reduce(corners)[1]])
         bands = torch.cat([self.solution.bands, solver.energies(self.solution.hamiltonian.float())])
         if scf.gap_of(bands, self.crystal.occupied) < SUSPECT_GAP:

@@ -1,6 +1,6 @@
 """Screening of perovskite candidates: predictions with intervals, fits to your own table, and SHAP."""
 
-from deltaks.screening.lazy import exports
+from deltaks.lazy import exports
 
 # Imported on first use: screening a list needs neither scikit-learn, torch nor shap.
 _HOME = {

@@ -25,9 +25,7 @@ def result_of(calculation: Calculation, kpoints: np.ndarray) -> Result:
     """With the filled bands and a third as many empty ones."""
     results, count = ase_results(calculation), calculation.crystal.occupied * 4 // 3 + 1
     bands = calculation.bands(kpoints)[:, :count] * Hartree
-    return Result(
-        results["energy"], results["forces"], results["stress"], calculation.edges.gap * Hartree, bands
-    )
+    return Result(results["energy"], results["forces"], results["stress"], results["band_gap"], bands)
 
 
 def key_of(atoms: Atoms, settings: Settings) -> str:

@@ -38,10 +38,8 @@ def describe(labels: Sequence[Label], recipe: Recipe) -> Description:
     for label in labels:
         other = label.provenance
         fingerprints = other.fingerprints | fingerprints
-        if (other.basis, other.pseudo) != (
-            first.basis,
-            first.pseudo,
-        ) or other.fingerprints.items() - fingerprints.items():
+        same_names = (other.basis, other.pseudo) == (first.basis, first.pseudo)
+        if not (same_names and other.fingerprints.items() <= fingerprints.items()):
             raise InputError(f"{label} was computed with another basis or pseudopotential than {labels[0]}")
     elements, gaps = tuple(sorted(fingerprints)), [label.hse06.gap for label in labels]
     training = {

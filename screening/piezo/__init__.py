@@ -1,6 +1,6 @@
 """Lead-free piezoceramics: d33, Td and permittivity from composition and processing."""
 
-from deltaks.screening.lazy import exports
+from deltaks.lazy import exports
 
 # Imported on first use: predicting needs neither scikit-learn, torch nor shap.
 _HOME = {
