@@ -8,7 +8,7 @@ import pandas as pd
 
 from deltaks.errors import InputError
 from deltaks.screening.piezo.columns import CONDITIONS, identify
-from deltaks.screening.piezo.samples import VARIABLES
+from deltaks.screening.piezo.samples import VARIABLES, formula_header
 
 MOST_CANDIDATES = 1_000_000
 _POINTS = 2048
@@ -49,13 +49,18 @@ def levels(name: str, bound: Sequence[float]) -> np.ndarray:
     return (low + step * np.arange(int((high - low) / step + 1e-6) + 1)).round(10)
 
 
-def expand(table: pd.DataFrame, bounds: Bounds, whole: bool = True) -> pd.DataFrame:
+def expand(
+    table: pd.DataFrame, bounds: Bounds, whole: bool = True, formula_column: str | None = None
+) -> pd.DataFrame:
     """Each row at every combination of the bounds' values, or at an even sample of them if not `whole`."""
     axes = {name: levels(name, bound) for name, bound in bounds.items()}
     if not axes:
         return table
     if twice := [name for name in axes if name.lower() in (re.sub(r"\s", "", str(c)).lower() for c in table)]:
         raise InputError(f"{twice[0]} is both a column of the table and a range")
+    written = "".join(map(str, table[formula_header(table, formula_column)])).replace("Dy", "").lower()
+    if idle := [name for name in axes if name.lower() in VARIABLES and name.lower() not in written]:
+        raise InputError(f"{idle[0]} has a range, and no formula depends on it")
     sizes = np.array([len(values) for values in axes.values()])
     count = sizes.prod(dtype=float)
     if len(table) * (count if whole else min(count, _POINTS)) > MOST_CANDIDATES:

@@ -4,7 +4,7 @@ Few papers report Td, but every d33 bounds it. A sample that holds its poling ha
 and one whose response has collapsed has it below.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,7 @@ EDGE = 30.0  # °C; a Td below this leaves no response to measure
 _KNOTS = np.array([0.0, 0.0125, 0.025, 0.0375, 0.06])  # of "A oversize", between which Td is linear
 _SCATTER = 15.0  # °C, between samples of one source
 _OFFSET, _POTENCY = 15.0, 12.0  # °C: how sources differ in Td, and in the effect of a unit of dopant
+_SHAPE = 30.0  # °C at each knot: how a source's own curve may differ from the shared one
 DESCRIPTORS = ("A oversize", "B misfit", "A rare earths", "A Li", "B donors", "B acceptors")
 
 
@@ -40,8 +41,9 @@ def _prior() -> tuple[np.ndarray, np.ndarray]:
 @dataclass(frozen=True)
 class Cliff:
     sources: list[str]
-    weights: np.ndarray  # of the terms, then each source's offset and potency
+    weights: np.ndarray  # of the terms, then each source's offset and potency, then the own curves
     covariance: np.ndarray
+    shaped: list[str] = field(default_factory=list)  # the sources that have a curve of their own
 
     def predict(self, x: pd.DataFrame, source: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Mean and standard deviation of Td in °C."""
@@ -53,6 +55,10 @@ class Cliff:
             own = np.column_stack([np.ones(rows.sum()), dose[rows]])
             used = np.arange(n) if k < 0 else np.r_[:n, n + 2 * k, n + 2 * k + 1]
             design = terms[rows] if k < 0 else np.hstack([terms[rows], own])
+            if k >= 0 and self.sources[k] in self.shaped:
+                first = n + 2 * len(self.sources) + len(_KNOTS) * self.shaped.index(self.sources[k])
+                used = np.r_[used, first : first + len(_KNOTS)]
+                design = np.hstack([design, terms[rows, : len(_KNOTS)]])
             mean[rows] = design @ self.weights[used]
             variance[rows] = ((design @ self.covariance[np.ix_(used, used)]) * design).sum(axis=1)
             variance[rows] += (k < 0) * own**2 @ np.array([_OFFSET, _POTENCY]) ** 2
@@ -71,10 +77,15 @@ def fit_cliff(x: pd.DataFrame, source: np.ndarray, td: np.ndarray, d33: np.ndarr
     terms, dose = linear_terms(x)
     codes, sources = pd.factorize(source)
     own = np.eye(len(sources))[codes][:, :, None] * np.column_stack([np.ones(len(x)), dose])[:, None]
-    design = np.hstack([terms, own.reshape(len(x), -1)]) / _SCATTER
+    # A lab that has measured Td across the boundary knows its curve better than the literature does.
+    places = x["A oversize"].round(3)[~np.isnan(td)].groupby(source[~np.isnan(td)]).nunique()
+    shaped = list(places.index[places >= len(_KNOTS)])
+    curves = [terms[:, : len(_KNOTS)] * (source == name)[:, None] for name in shaped]
+    design = np.hstack([terms, own.reshape(len(x), -1), *curves]) / _SCATTER
     mean, covariance = _prior()
-    mean = np.r_[mean, np.zeros(2 * len(sources))]
-    precision = block_diag(np.linalg.inv(covariance), np.diag([_OFFSET**-2, _POTENCY**-2] * len(sources)))
+    spreads = np.array([_OFFSET, _POTENCY] * len(sources) + [_SHAPE] * len(_KNOTS) * len(shaped))
+    mean = np.r_[mean, np.zeros(len(spreads))]
+    precision = block_diag(np.linalg.inv(covariance), np.diag(spreads**-2))
     # A transition that is reported for a collapsed sample is not the loss of its poling.
     measured = ~np.isnan(td) & ~((d33 < COLLAPSED) & (td > EDGE))
     side = np.where(measured | np.isnan(d33), 0, np.where(d33 < COLLAPSED, -1, 1))
@@ -89,4 +100,4 @@ def fit_cliff(x: pd.DataFrame, source: np.ndarray, td: np.ndarray, d33: np.ndarr
         weights = weights + step
         if np.abs(step).max() < 1e-6:
             break
-    return Cliff(list(sources), weights, np.linalg.inv(hessian))
+    return Cliff(list(sources), weights, np.linalg.inv(hessian), shaped)

@@ -69,6 +69,7 @@ _NUMBER = r"\d+(?:\.\d+|,(?!\d{3}\b)\d+)?"
 _CELL = re.compile(
     rf"(?:~|≈|ca\.?|about)?\(?(-?{_NUMBER})\)?(?:(?:-|to)({_NUMBER})|(?:±|\+/?-){_NUMBER})?([a-zμ°/]*)"
 )
+_GROUPED = re.compile(r"\s*[1-9]\d?\.\d{3}\s*")
 _DWELL = re.compile(rf"(.*?\d.*?)(?:[-/;@x×]|for|(?<=[ck]),?)({_NUMBER}(?:{'|'.join(_HOURS)}))")
 
 
@@ -142,11 +143,14 @@ def read_quantities(table: pd.DataFrame, wanted: Mapping[str, Quantity]) -> tupl
         low, high = wanted[name].limits
         bad = given & ~((low <= value) & (value <= high))
         fault = np.full(len(cells), "", dtype=object)
+        if name == "permittivity":  # its range is too wide to give a thousandfold slip away
+            for i in np.flatnonzero([isinstance(c, str) and bool(_GROUPED.fullmatch(c)) for c in cells]):
+                fault[i] = f"{header} '{cells.iloc[i]}' may hold a decimal point or thousands"
         for i in np.flatnonzero(bad):
             why = "cannot be read" if np.isnan(value[i]) else "is out of range: name its unit in the header"
             fault[i] = f"{header} '{cells.iloc[i]}' {why}"
         faults = joined(faults, fault[codes])
-        values[name] = _filled(np.where(bad, np.nan, value)[codes], values[name])
+        values[name] = _filled(np.where(fault != "", np.nan, value)[codes], values[name])
         if name in _FIRING_TIME:
             values[_FIRING_TIME[name]] = _filled(values[_FIRING_TIME[name]], hours[codes])
     return pd.DataFrame(values), faults

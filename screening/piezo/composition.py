@@ -9,7 +9,7 @@ import pandas as pd
 
 from deltaks.errors import InputError
 from deltaks.screening import ions
-from deltaks.screening.notation import Amounts, parse
+from deltaks.screening.notation import ABBREVIATIONS, Amounts, parse
 from deltaks.screening.species import INDEX, ORGANICS
 
 # These fill a B site that the formula leaves short, and otherwise sit on A.
@@ -54,9 +54,14 @@ def is_balanced(amounts: Amounts) -> bool:
 def _cations(formula: str, variables: Mapping[str, float] | None) -> Amounts:
     try:
         amounts = parse(formula, variables)
-    except InputError:
+    except InputError as error:
         if word := re.search(r"(?<=[\s(+])(?!delta)[a-z]{4,}(?=[\s)]|$)", formula):
             raise InputError(f"the formula holds words ('{word[0]}'): give them a column") from None
+        short = re.search(
+            rf"(?<![A-Z])(?!(?:{'|'.join(ABBREVIATIONS)})(?![A-Z]))[A-Z]{{3,}}(?![a-z])", formula
+        )
+        if short and str(error).startswith("cannot read"):
+            raise InputError(f"'{short[0]}' is no known abbreviation: write its formula out") from None
         raise
     if not amounts.pop("O", 0) or not _FOREIGN.isdisjoint(amounts):
         raise InputError("not an oxide ceramic")

@@ -14,7 +14,7 @@ from deltaks.screening.piezo.columns import TARGETS
 from deltaks.screening.piezo.model import Family, PiezoModel
 from deltaks.screening.piezo.response import KINDS, MEDIAN, NETWORK, PROCESS
 from deltaks.screening.piezo.samples import LABELS, Samples, concatenate, read_samples
-from deltaks.screening.piezo.validation import KEPT, HeldOut, cross_validate, lay_groundwork
+from deltaks.screening.piezo.validation import KEPT, HeldOut, contenders, cross_validate, lay_groundwork
 
 FEWEST_ROWS = 9  # fewer errors cannot bound a 90% interval
 MOST_ROWS = MOST_KERNEL_ROWS
@@ -27,11 +27,12 @@ class Fit:
     model: PiezoModel
     rows: pd.DataFrame  # per input row: family, values as read, held-out predictions, why it was left out
     held_out: dict[tuple[str, str], HeldOut]  # by family and target, for the families that were fitted
+    structure: dict[tuple[str, str], HeldOut]  # likewise, by family and label
 
 
 def _scheme(samples: Samples, target: str, home: str) -> str | None:
     """What to hold out so that the test is like the use, or None if the rows are too few."""
-    known = samples.values[target].notna().to_numpy()
+    known = samples.known[target].to_numpy()
     sources, compositions = samples.text("source")[known], samples.composition[known]
     if (sources == home).sum() >= FEWEST_ROWS and len(set(compositions[sources == home])) > 2:
         return "own compositions"
@@ -44,11 +45,11 @@ def _folds(samples: Samples, scheme: str, targets: Sequence[str], home: str, cou
     groups = samples.text("source") if scheme == "publications" else samples.composition
     tested = samples.text("source") == home if scheme == "own compositions" else np.ones(len(samples), bool)
     # Dealing the groups out in order of the targets that they have spreads even a rare target over the folds.
-    has = samples.values[list(targets)].notna()[tested].groupby(groups[tested]).any()
+    has = samples.known[list(targets)][tested].groupby(groups[tested]).any()
     order = has.sample(frac=1, random_state=0).sort_values(list(has.sum().sort_values().index), kind="stable")
     fold = np.full(len(samples), KEPT)
     fold[tested] = order.index.get_indexer(groups[tested]) % count
-    if any(len(set(fold[tested & samples.values[t].notna()])) < 2 for t in targets):
+    if any(len(set(fold[tested & samples.known[t]])) < 2 for t in targets):
         fold[tested] = grouped_folds([groups[tested]], len(has))
     return fold
 
@@ -56,16 +57,18 @@ def _folds(samples: Samples, scheme: str, targets: Sequence[str], home: str, cou
 def fit_family(
     samples: Samples, kinds: Sequence[str], home: str = "", folds: int = 10
 ) -> tuple[Family, dict[str, HeldOut]]:
-    """Each target gets the best of `kinds`, or the median if none beats it."""
-    schemes = {target: scheme for target in TARGETS if (scheme := _scheme(samples, target, home))}
+    """Each target gets the best of `kinds`, or the median if none beats it. Stage I is scored too."""
+    ground = lay_groundwork(samples)
+    schemes = {name: s for name in (*TARGETS, *ground.classifiers) if (s := _scheme(samples, name, home))}
     held: dict[str, HeldOut] = {}
     for scheme in set(schemes.values()):
-        targets = [target for target in schemes if schemes[target] == scheme]
-        result = cross_validate(samples, _folds(samples, scheme, targets, home, folds), targets, kinds)
-        held |= dict.fromkeys(targets, result)
-    ground, responses, networks, scores = lay_groundwork(samples), {}, {}, []
-    for target, scheme in schemes.items():
-        figures = {kind: held[target].figures(target, kind) for kind in (MEDIAN, *kinds)}
+        names = [name for name in schemes if schemes[name] == scheme]
+        fold = _folds(samples, scheme, names, home, folds)
+        held |= dict.fromkeys(names, cross_validate(samples, fold, [n for n in names if n in TARGETS], kinds))
+    responses, networks, scores = {}, {}, []
+    for target in (name for name in schemes if name in TARGETS):
+        scheme = schemes[target]
+        figures = {kind: held[target].figures(target, kind) for kind in contenders(samples, target, kinds)}
         useful = [kind for kind in figures if kind == MEDIAN or figures[kind]["r2"] > 0]
         best = min(useful, key=lambda kind: figures[kind]["mae"] * (_MARGIN if kind == MEDIAN else 1))
         response = ground.fit(best, target, held[target].folds != KEPT if best == MEDIAN else True)
@@ -78,7 +81,12 @@ def fit_family(
             )
     cliff = ground.cliff if {"d33", "td"} & set(responses) else None
     data = samples.with_texts(formula="", fault="")
-    return Family(data, ground.classifiers, cliff, responses, networks, scores), held
+    accuracies = {
+        label: {"held_out": schemes[label], **held[label].accuracy(label)}
+        for label in LABELS
+        if label in held and not held[label].confusion(label).empty
+    }
+    return Family(data, ground.classifiers, cliff, responses, networks, scores, accuracies), held
 
 
 def _without_repeats(old: Samples, new: Samples) -> Samples:
@@ -109,8 +117,8 @@ def fit(
     start = PiezoModel({}) if alone else PiezoModel.load(base)
     samples = read_samples(table, formula_column, group)
     samples = samples.with_texts(source=np.where(samples.text("source") == "", OWN, samples.text("source")))
-    measured = samples.values[list(TARGETS)].notna().any(axis=1)
-    labelled = (samples.texts[list(LABELS)] != "").any(axis=1)
+    measured = samples.known[list(TARGETS)].any(axis=1)
+    labelled = samples.known[list(LABELS)].any(axis=1)
     if not measured.any():
         fault = "".join(f" ({text})" for text in samples.text("fault")[samples.text("fault") != ""][:1])
         raise InputError(f"the table has no values of d33, Td or permittivity{fault}")
@@ -118,7 +126,7 @@ def fit(
     left_out[(left_out == "") & ~(measured | labelled)] = "no measurement"
     sources = set(samples.text("source")[left_out == ""])
     home = next(iter(sources)) if len(sources) == 1 else OWN if OWN in sources else start.home
-    families, held_out = dict(start.families), {}
+    families, held_out, structure = dict(start.families), {}, {}
     rows = pd.concat(
         [samples.texts[["formula", "source"]].assign(family=samples.family), samples.values], axis=1
     )
@@ -132,13 +140,11 @@ def fit(
             left_out[used] = f"the {name} family needs {FEWEST_ROWS} values of a property, in 3 compositions"
             continue
         families[name] = family
-        for target, result in held.items():
-            held_out[name, target] = result
-            rows.loc[used, f"{target}_held_out"] = result.values(target, family.responses[target].kind)[
-                : len(used)
-            ]
+        structure |= {(name, label): held[label] for label in family.accuracies}
+        for target, response in family.responses.items():
+            held_out[name, target] = held[target]
+            rows.loc[used, f"{target}_held_out"] = held[target].values(target, response.kind)[: len(used)]
     if not held_out:
         raise InputError(f"no row can be used: {pd.Series(left_out).mode()[0]}")
-    return Fit(
-        PiezoModel(families, home), rows.assign(left_out=left_out, note=samples.text("fault")), held_out
-    )
+    rows = rows.assign(left_out=left_out, note=samples.text("fault"))
+    return Fit(PiezoModel(families, home), rows, held_out, structure)

@@ -1,6 +1,6 @@
 """A piezoceramic model: both stages for each family, with the measurements that it rests on."""
 
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import dataclass, field, fields, is_dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -32,6 +32,7 @@ class Family:
     responses: dict[str, Response]  # by target
     networks: dict[str, Response]  # Bayesian networks, by target
     scores: list[dict[str, Any]]  # held-out figures, a record for each target and model
+    accuracies: dict[str, dict[str, Any]] = field(default_factory=dict)  # held-out figures, by label
 
     def inputs(self, samples: Samples) -> pd.DataFrame:
         return cascade(self.classifiers, describe(samples), samples)
@@ -57,6 +58,24 @@ class PiezoModel:
         return pd.DataFrame(
             [{"family": n, **s} for n, family in self.families.items() for s in family.scores]
         )
+
+    def accuracies(self) -> pd.DataFrame:
+        columns = [
+            "family",
+            "label",
+            "held_out",
+            "chosen",
+            "rows",
+            "accuracy",
+            "commonest",
+            "commonest_share",
+        ]
+        rows = [
+            {"family": name, "label": label, **figures}
+            for name, family in self.families.items()
+            for label, figures in family.accuracies.items()
+        ]
+        return pd.DataFrame(rows, columns=columns)
 
     def save(self, path: str | Path) -> None:
         arrays: storage.Arrays = {}

@@ -32,6 +32,21 @@ def causes(samples: Samples, model: PiezoModel) -> np.ndarray:
     return np.where(errors == "", samples.text("fault"), errors)
 
 
+def _label_columns(label: str, family: Family, x: pd.DataFrame, measured: np.ndarray) -> Columns:
+    """A classifier that did not beat the commonest class gives way to it."""
+    classes, figures = family.classifiers[label].classes, family.accuracies.get(label)
+    shares = x[[f"{label}={value}" for value in classes]].to_numpy()
+    best, share = np.array(classes, dtype=object)[shares.argmax(axis=1)], shares.max(axis=1)
+    basis = np.full(len(x), "model" if figures else "untested", dtype=object)
+    if figures and not figures["chosen"]:
+        best[:], share[:], basis[:] = figures["commonest"], figures["commonest_share"], "commonest"
+    given = measured != ""
+    best[given], share[given], basis[given] = measured[given], 1.0, "measured"
+    if label == "boundary":
+        return {"boundary_probability": np.where(best == "1", share, 1 - share), "boundary_basis": basis}
+    return {f"{label}_predicted": best, f"{label}_probability": share, f"{label}_basis": basis}
+
+
 def _family_columns(name: str, family: Family, samples: Samples, source: np.ndarray, bnn: bool) -> Columns:
     x, note = family.inputs(samples), domain.doubts(samples, family.data)
     columns: Columns = {"in_domain": note == ""}
@@ -57,23 +72,21 @@ def _family_columns(name: str, family: Family, samples: Samples, source: np.ndar
     if family.cliff:
         unknown = domain.unseen(samples, domain.with_target(family.data, "d33", "td"), "") != ""
         columns["past_cliff"] = np.where(unknown, np.nan, family.cliff.past(x, source))
-    for label, classifier in family.classifiers.items():
-        shares = x[[f"{label}={value}" for value in classifier.classes]].to_numpy()
-        if label == "boundary":
-            columns["boundary_probability"] = shares[:, 1]
-        else:
-            columns[f"{label}_predicted"] = np.array(classifier.classes, dtype=object)[shares.argmax(axis=1)]
-            columns[f"{label}_probability"] = shares.max(axis=1)
+    for label in family.classifiers:
+        columns |= _label_columns(label, family, x, samples.text(label))
+    if bnn and not family.networks:
+        note = joined(note, np.full(len(x), f"the {name} model was fitted without --model bnn", dtype=object))
     return columns | {"note": note}
 
 
 def predict_samples(samples: Samples, model: PiezoModel, bnn: bool = False) -> pd.DataFrame:
     errors, source = causes(samples, model), model.sources(samples)
     ends = ("", "_low", "_high", "_basis", *(("_bnn", "_model_sd", "_data_sd") if bnn else ()))
-    names = [*(target + end for target in TARGETS for end in ends), "past_cliff", "boundary_probability"]
+    names = [*(target + end for target in TARGETS for end in ends), "past_cliff"]
+    names += ["boundary_probability", "boundary_basis"]
     for label in list(LABELS)[1:]:
         if label == "phase" or any(label in family.classifiers for family in model.families.values()):
-            names += [f"{label}_predicted", f"{label}_probability"]
+            names += [f"{label}_predicted", f"{label}_probability", f"{label}_basis"]
     columns: Columns = {"formula": samples.text("formula"), "family": samples.family}
     for name in names:
         text = name.endswith(("_basis", "_predicted"))

@@ -27,7 +27,8 @@ def main(folder: str) -> None:
     }
     model = PiezoModel(families)
     model.save(SHIPPED)
-    print(model.scores().to_string(index=False, float_format="{:.3g}".format))
+    for table in (model.scores(), model.accuracies()):
+        print(table.to_string(index=False, float_format="{:.4g}".format))
 
 
 if __name__ == "__main__":

@@ -7,7 +7,6 @@ import pandas as pd
 
 from deltaks.screening.piezo.model import FILE_NAME
 from deltaks.screening.piezo.response import MEDIAN
-from deltaks.screening.piezo.samples import LABELS
 from deltaks.screening.reports import figure, parity
 from deltaks.screening.tables import write_table
 
@@ -15,7 +14,7 @@ if TYPE_CHECKING:
     from deltaks.screening.piezo.fitting import Fit
     from deltaks.screening.piezo.suggestion import Suggestions
 
-FIT_TABLES = ("scores.csv", "rows.csv", "confusion.csv")
+FIT_TABLES = ("scores.csv", "rows.csv", "accuracy.csv", "confusion.csv")
 SUGGEST_TABLES = ("proposals.csv", "candidates.csv")
 _AXES = {
     "d33": "d33 (pC/N)", "td": "Td (°C)", "permittivity": "relative permittivity",
@@ -28,12 +27,12 @@ def write_fit(result: "Fit", folder: Path) -> None:
     result.model.save(folder / FILE_NAME)
     counts = [
         {"family": family, "label": label, "measured": measured, "predicted": predicted, "rows": rows}
-        for family, held in {family: held for (family, _), held in reversed(result.held_out.items())}.items()
-        for label in LABELS
+        for (family, label), held in result.structure.items()
         for (measured, predicted), rows in held.confusion(label).stack().items()
     ]
     confusion = pd.DataFrame(counts, columns=["family", "label", "measured", "predicted", "rows"])
-    for name, table in zip(FIT_TABLES, (result.model.scores(), result.rows, confusion), strict=True):
+    tables = result.model.scores(), result.rows, result.model.accuracies(), confusion
+    for name, table in zip(FIT_TABLES, tables, strict=True):
         write_table(table.round(4), folder / name)
     panels = len(result.held_out)
     with figure(folder / "parity.png", (3.6 * panels, 3.6), 1, panels, squeeze=False) as grid:

@@ -1,7 +1,7 @@
 """Stage II: one property of one family, from descriptors to a distribution."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,6 +11,7 @@ from scipy.special import ndtri
 
 from deltaks.screening import conformal, portable
 from deltaks.screening.piezo import cliff as cliffs
+from deltaks.screening.piezo import landau
 from deltaks.screening.piezo.bayesian import BayesianNetwork, fit_bayesian
 from deltaks.screening.piezo.cliff import Cliff
 from deltaks.screening.piezo.columns import CONDITIONS
@@ -18,7 +19,7 @@ from deltaks.screening.piezo.process import Process, fit_process
 from deltaks.screening.piezo.scaling import Scaling, batches, fit_scaling
 from deltaks.screening.storage import Arrays
 
-PROCESS, NETWORK, MEDIAN = "gaussian-process", "bnn", "median"
+PROCESS, NETWORK, MEDIAN, LAW = "gaussian-process", "bnn", "median", "landau"
 KINDS = (PROCESS, "extra-trees", "dnn", "resnet", NETWORK)
 Warp = Callable[[np.ndarray], np.ndarray]
 # To and from the scale on which a property's errors are of even size.
@@ -78,8 +79,13 @@ class Response:
     sources: list[str] | None = None  # in the order of a process's numbers
     cliff: Cliff | None = None
     stretch: float = 1.0  # the conformal factor on the band
+    guided: bool = False  # the core gives only the departure from what Landau theory expects
 
     def belief(self, x: pd.DataFrame, source: np.ndarray) -> Belief:
+        belief = self._core_belief(x, source)
+        return replace(belief, mean=belief.mean + _guide(self.target, x)) if self.guided else belief
+
+    def _core_belief(self, x: pd.DataFrame, source: np.ndarray) -> Belief:
         if isinstance(self.core, Cliff):
             return Belief(*self.core.predict(x, source))
         if isinstance(self.core, float):
@@ -113,6 +119,10 @@ def _positive(values: np.ndarray, target: str) -> np.ndarray:
     return values if target == "td" else np.maximum(values, 1.0)
 
 
+def _guide(target: str, x: pd.DataFrame) -> np.ndarray:
+    return WARPS[target][0](landau.expected(target, x))
+
+
 def _dosed(x: pd.DataFrame) -> pd.DataFrame:
     """d33 climbs towards the cliff whichever dopant takes it there."""
     return pd.concat([pd.Series(cliffs.linear_terms(x)[1].clip(0, 3), x.index, name=_DOSE), x], axis=1)
@@ -128,12 +138,22 @@ def _length(descriptor: str, near_cliff: bool) -> float:
 
 
 def fit_response(
-    kind: str, target: str, x: pd.DataFrame, y: np.ndarray, source: np.ndarray, cliff: Cliff | None = None
+    kind: str,
+    target: str,
+    x: pd.DataFrame,
+    y: np.ndarray,
+    source: np.ndarray,
+    cliff: Cliff | None = None,
+    guided: bool = False,
 ) -> Response:
-    """From the rows whose `y` is known. `cliff` is the family's, if it has one."""
+    """From the rows whose `y` is known. `cliff` is the family's, and `guided` says that it is BaTiO3's."""
     warp, rows = WARPS[target][0], ~np.isnan(y)
     if kind == MEDIAN:
         return Response(target, kind, float(warp(np.median(y[rows]))))
+    guided = guided and target in landau.TARGETS
+    departure = warp(y) - (_guide(target, x) if guided else 0)
+    if kind == LAW:
+        return Response(target, kind, float(np.median(departure[rows])), guided=guided)
     if kind == PROCESS and cliff and target == "td":
         return Response(target, kind, cliff)
     if kind == PROCESS and cliff and target == "d33" and (y >= cliffs.COLLAPSED).any():
@@ -145,9 +165,8 @@ def fit_response(
     if kind == PROCESS:
         codes, sources = pd.factorize(source[rows])
         lengths = np.array([_length(name, cliff is not None) for name in scaling.columns])
-        return Response(
-            target, kind, fit_process(z, warp(y[rows]), codes, lengths), scaling, list(sources), cliff
-        )
+        process = fit_process(z, departure[rows], codes, lengths)
+        return Response(target, kind, process, scaling, list(sources), cliff, guided=guided)
     if kind == NETWORK:
         return Response(target, kind, fit_bayesian(z, y[rows]), scaling)
     from deltaks.screening.estimators import MODELS

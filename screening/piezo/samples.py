@@ -45,6 +45,11 @@ class Samples:
     def text(self, name: str) -> np.ndarray:
         return self.texts[name].to_numpy(object)
 
+    @property
+    def known(self) -> pd.DataFrame:
+        """Whether each row has each quantity and each label."""
+        return pd.concat([self.values.notna(), self.texts[list(LABELS)] != ""], axis=1)
+
     @cached_property
     def family(self) -> np.ndarray:
         return np.where(self.text("error") == "", families(self.sites), "")
@@ -86,7 +91,8 @@ def _label(name: str, text: str) -> str | None:
 
 
 def _source(text: str) -> str:
-    return re.sub(r"^(https?://(dx\.)?doi\.org/|doi:\s*)|(?<=^\d)\.0$", "", text.strip().lower())
+    text = re.sub(r"^(\d+)\.0$", r"\1", " ".join(text.lower().split()))
+    return re.sub(r"^(https?://(dx\.)?doi\.org/|doi:\s*)", "", text)
 
 
 def _categories(table: pd.DataFrame, header: Any, name: str) -> tuple[np.ndarray, np.ndarray]:

@@ -67,7 +67,7 @@ def suggest(
     """Propose balanced candidates of high d33, as in `suggest("(1-x)BNT-xBT", {"x": (0, 0.12)})`."""
     if count < 1 or not np.isfinite(min_td or 0):
         raise InputError("suggest needs a count of at least 1, and a minimum Td that is a number")
-    table, loaded = expand(as_table(formulas), bounds or {}, whole=False), PiezoModel.load(model)
+    table, loaded = expand(as_table(formulas), bounds or {}, False, formula_column), PiezoModel.load(model)
     table = table.reset_index(drop=True)
     samples = read_samples(table, formula_column, targets=False)
     result = predict_samples(samples, loaded)

@@ -12,7 +12,16 @@ from deltaks.screening.evaluation import score
 from deltaks.screening.piezo.bayesian import calibration
 from deltaks.screening.piezo.cliff import Cliff, fit_cliff
 from deltaks.screening.piezo.descriptors import describe
-from deltaks.screening.piezo.response import MEDIAN, NETWORK, WARPS, Response, fit_response, relative_errors
+from deltaks.screening.piezo.response import (
+    LAW,
+    MEDIAN,
+    NETWORK,
+    PROCESS,
+    WARPS,
+    Response,
+    fit_response,
+    relative_errors,
+)
 from deltaks.screening.piezo.samples import LABELS, Samples
 from deltaks.screening.piezo.structure import Classifier, cascade, fit_structure
 
@@ -30,7 +39,14 @@ class Groundwork:
 
     def fit(self, kind: str, target: str, among: np.ndarray | bool = True) -> Response:
         y = np.where(among | ~np.any(among), self.samples.values[target], np.nan)
-        return fit_response(kind, target, self.x, y, self.samples.text("source"), self.cliff)
+        guided = self.samples.family[0] == "BT"
+        return fit_response(kind, target, self.x, y, self.samples.text("source"), self.cliff, guided)
+
+
+def contenders(samples: Samples, target: str, kinds: Sequence[str]) -> tuple[str, ...]:
+    """Where the rows are too few for a process, the Curie-Weiss law with one fitted factor may still do."""
+    law = samples.family[0] == "BT" and target == "permittivity" and PROCESS in kinds
+    return (MEDIAN, *[LAW] * law, *kinds)
 
 
 def lay_groundwork(samples: Samples) -> Groundwork:
@@ -71,6 +87,20 @@ class HeldOut:
             calibration(predicted - y, self.model_sd[target][rows], folds) if kind == NETWORK else {}
         )
 
+    def accuracy(self, label: str) -> dict[str, Any]:
+        """A classifier is chosen if it beats the best constant answer by that answer's standard error."""
+        counts = self.confusion(label)
+        measured = counts.sum(axis=1)
+        rows = int(measured.sum())
+        right, share = float(np.trace(counts) / rows), float(measured.max() / rows)
+        return {
+            "chosen": right > share + (share * (1 - share) / rows) ** 0.5,
+            "rows": rows,
+            "accuracy": right,
+            "commonest": measured.idxmax(),
+            "commonest_share": share,
+        }
+
     def confusion(self, label: str) -> pd.DataFrame:
         """Counts, with the measured class down and the predicted one across."""
         measured, predicted = self.samples.text(label), self.labels[label]
@@ -106,7 +136,7 @@ def cross_validate(
         if ground.cliff:
             held.past_cliff[rows] = ground.cliff.past(inputs, source)
         for target in (t for t in targets if new.values[t].notna().any()):
-            for kind in (MEDIAN, *kinds):
+            for kind in contenders(samples, target, kinds):
                 # A lab's own samples are to be told apart better than by the lab's own median.
                 response = ground.fit(kind, target, folds[~rows] != KEPT if kind == MEDIAN else True)
                 band = held.bands.setdefault((target, kind), np.full((3, n), np.nan))

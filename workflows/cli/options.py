@@ -1,4 +1,4 @@
-"""Options and output that the DFT commands share."""
+"""Options and output that the commands share."""
 
 import json
 from collections.abc import Iterable, Sequence

@@ -1,9 +1,8 @@
 """`deltaks piezo predict`, `fit`, `suggest` and `explain`."""
 
-import json
+import re
 import sys
 from collections import Counter
-from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,6 +10,7 @@ import typer
 from typer import Argument, Option
 
 from deltaks.errors import InputError
+from deltaks.workflows.cli.options import print_json
 from deltaks.workflows.cli.screening import (
     Folder,
     FormulaColumn,
@@ -18,6 +18,7 @@ from deltaks.workflows.cli.screening import (
     Table,
     TableOut,
     deliver,
+    guard_folder,
     records,
     report_explanation,
     words,
@@ -42,7 +43,7 @@ def _ceramics(text: str, formula_column: str | None) -> "pd.DataFrame":
     from deltaks.screening.notation import LONGEST, parse
     from deltaks.screening.tables import read_table
 
-    if len(text) <= LONGEST and not Path(text).exists():
+    if len(text) <= LONGEST and not Path(text).exists() and not re.search(r"\.[a-zA-Z]{3,4}$", text):
         try:
             parse(text, dict.fromkeys("xyz", 1e-6))
         except InputError as error:
@@ -59,15 +60,6 @@ def _announced(table: "pd.DataFrame") -> "pd.DataFrame":
         read = (name if name == header else f"{header} as {name}" for name, (header, _) in found.items())
         print(f"Reading {', '.join(read)}", file=sys.stderr)
     return table
-
-
-def _guard(folder: Path, names: Iterable[str], source: str | Path) -> None:
-    from deltaks.screening.tables import refuse_overwrite
-
-    if folder.is_file():
-        raise InputError(f"{folder} is a file, and the results need a folder")
-    for name in names:
-        refuse_overwrite(folder / name, [Path(source)])
 
 
 @app.command()
@@ -87,7 +79,9 @@ def predict(
 
     if output:
         refuse_overwrite(output, [Path(ceramics), *((model, model / "model.safetensors") if model else ())])
-    table = bounds.expand(_ceramics(ceramics, formula_column), bounds.parse_bounds(ranges or ()))
+    table = bounds.expand(
+        _ceramics(ceramics, formula_column), bounds.parse_bounds(ranges or ()), True, formula_column
+    )
     result = prediction.predict(table, model, bnn, formula_column, group)
     counts = {"rows": len(result), "errors": int((result["error"] != "").sum())}
     deliver(result, output, as_json, counts | {"in_domain": int(result["in_domain"].sum())})
@@ -112,21 +106,23 @@ def fit(
     from deltaks.screening.piezo import fitting, reports
     from deltaks.screening.tables import read_table
 
-    _guard(output, reports.FIT_TABLES, file)
+    guard_folder(output, reports.FIT_TABLES, file)
     result = fitting.fit(
         _announced(read_table(file, formula_column)), base, alone, words(model) or (fitting.PROCESS,), group,
         folds, formula_column, progress=lambda step: print(f"Cross-validating {step}", file=sys.stderr),
     )  # fmt: skip
     reports.write_fit(result, output)
-    scores, rows = result.model.scores(), result.rows
-    scores = scores[scores.family.isin([family for family, _ in result.held_out])]
+    fitted, rows = [family for family, _ in result.held_out], result.rows
+    scores, accuracy = (t[t.family.isin(fitted)] for t in (result.model.scores(), result.model.accuracies()))
     left_out, faults = Counter(rows.left_out[rows.left_out != ""]), Counter(rows.note[rows.note != ""])
     if as_json:
         counts = {"rows": len(rows), "left_out": left_out.total(), "unusable_cells": faults.total()}
-        print(json.dumps(counts | {"scores": records(scores)}))
+        print_json(counts | {"scores": records(scores), "accuracy": records(accuracy)})
         return
     shown = ["family", "target", "model", "chosen", "held_out", "rows", "mae", "rmse", "r2", "coverage"]
     print(scores[shown].to_string(index=False, float_format="{:.4g}".format))
+    if len(accuracy):
+        print("", accuracy.to_string(index=False, float_format="{:.3f}".format), "", sep="\n")
     for what, causes in (("Left out", left_out), ("Passed over a cell in", faults)):
         for cause, count in causes.most_common(5):
             print(f"{what} {count}: {cause}")
@@ -134,6 +130,9 @@ def fit(
         print(
             f"No model of {score.target} beats the {score.family} median, so the median is what it will give."
         )
+    for score in accuracy.itertuples():
+        if not score.chosen:
+            print(f"No classifier of {score.label} beats the commonest {score.family} class.")
     print(f"Saved the model, with {len(rows) - left_out.total()} of your {len(rows)} rows, in {output}")
 
 
@@ -159,15 +158,17 @@ def suggest(
     if output:
         from deltaks.screening.piezo import reports
 
-        _guard(output, reports.SUGGEST_TABLES, ceramics)
+        guard_folder(output, reports.SUGGEST_TABLES, ceramics)
         reports.write_suggestions(result, output)
     if as_json:
         summary = {"candidates": len(result.candidates), "ranked": result.ranked, "remarks": result.remarks}
-        print(json.dumps(summary | {"proposals": records(result.proposals)}))
+        print_json(summary | {"proposals": records(result.proposals)})
         return
     own = list(result.proposals)[: list(result.proposals).index("family")]
-    shown = ["d33", "d33_low", "d33_high", "td", "td_low", "td_high", "past_cliff", "td_above_minimum"]
-    print(result.proposals.filter(own + shown).dropna(axis=1, how="all").to_string(index=False))
+    shown = [target + end for target in ("d33", "td") for end in ("", "_low", "_high", "_basis")]
+    shown += ["past_cliff", "td_above_minimum"]
+    table = result.proposals.filter(own + shown)
+    print(table.loc[:, (table.notna() & (table != "")).any()].to_string(index=False))
     for remark in result.remarks:
         print(remark)
 
@@ -187,8 +188,10 @@ def explain(
     from deltaks.screening import reports
     from deltaks.screening.piezo import bounds, explanation
 
-    _guard(output, reports.EXPLAIN_TABLES, ceramics)
-    table = bounds.expand(_ceramics(ceramics, formula_column), bounds.parse_bounds(ranges or ()), whole=False)
+    guard_folder(output, reports.EXPLAIN_TABLES, ceramics)
+    table = bounds.expand(
+        _ceramics(ceramics, formula_column), bounds.parse_bounds(ranges or ()), False, formula_column
+    )
     result = explanation.explain(table, target, model, most, formula_column)
     reports.write_explanation(result, output)
     report_explanation(result, len(table), as_json)

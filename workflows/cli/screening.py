@@ -3,6 +3,7 @@
 import json
 import sys
 from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -10,6 +11,7 @@ import typer
 from typer import Argument, Option
 
 from deltaks.errors import InputError
+from deltaks.workflows.cli.options import print_json
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -35,13 +37,22 @@ def records(table: "pd.DataFrame") -> Any:
     return json.loads(table.loc[:, ~table.columns.duplicated()].to_json(orient="records", date_format="iso"))
 
 
+def guard_folder(folder: Path, names: Iterable[str], source: str | Path) -> None:
+    from deltaks.screening.tables import refuse_overwrite
+
+    if folder.is_file():
+        raise InputError(f"{folder} is a file, and the results need a folder")
+    for name in names:
+        refuse_overwrite(folder / name, [Path(source)])
+
+
 def deliver(table: "pd.DataFrame", output: Path | None, as_json: bool, summary: dict[str, int]) -> None:
     from deltaks.screening.tables import text_lines, write_table
 
     if output:
         write_table(table, output)
     if as_json:
-        print(json.dumps(summary | ({"output": str(output)} if output else {"table": records(table)})))
+        print_json(summary | ({"output": str(output)} if output else {"table": records(table)}))
         return
     if not output:
         sys.stdout.buffer.writelines(block.encode() for block in text_lines(table))
@@ -169,10 +180,7 @@ def fit(
     """Compare regressors on your own table, and save the best for `screen` and `explain`."""
     from deltaks.screening import fitting, reports, tables
 
-    for name in reports.FIT_TABLES:
-        tables.refuse_overwrite(output / name, [file])
-    if output.is_file():
-        raise InputError(f"{output} is a file, and the results need a folder")
+    guard_folder(output, reports.FIT_TABLES, file)
     table = tables.read_table(file, formula_column)
     result = fitting.fit(
         table,
@@ -192,11 +200,8 @@ def fit(
     header, left_out = result.model.header, Counter(result.rows.left_out[result.rows.left_out != ""])
     if as_json:
         summary = {"model": header["model"], **header["scores"], "left_out": left_out.total()}
-        print(
-            json.dumps(
-                summary
-                | {"models": records(result.models), "descriptor_sets": records(result.descriptor_sets)}
-            )
+        print_json(
+            summary | {"models": records(result.models), "descriptor_sets": records(result.descriptor_sets)}
         )
         return
     for scores in (result.models, result.descriptor_sets)[: 1 + compare]:
@@ -223,8 +228,7 @@ def explain(
     """Show what drives a prediction: SHAP values as tables and figures."""
     from deltaks.screening import candidates, explanation, reports, tables
 
-    for name in reports.EXPLAIN_TABLES:
-        tables.refuse_overwrite(output / name, [file])
+    guard_folder(output, reports.EXPLAIN_TABLES, file)
     table = tables.read_table(file, formula_column)
     first, waterfall = 0, None
     if compound:
@@ -244,11 +248,7 @@ def report_explanation(result: "Explanation", rows: int, as_json: bool) -> None:
     leading, sites = result.values.abs().mean().nlargest(10), result.by_group().abs().mean()
     if as_json:
         summary = {"target": result.target, "rows": len(result.values), "skipped": len(result.skipped)}
-        print(
-            json.dumps(
-                summary | {"base": result.base, "importance": leading.to_dict(), "sites": sites.to_dict()}
-            )
-        )
+        print_json(summary | {"base": result.base, "importance": leading.to_dict(), "sites": sites.to_dict()})
         return
     print(f"Mean |SHAP value| of {result.target}, over {len(result.values)} of {rows} rows:")
     print(leading.to_string(float_format="{:.4f}".format))
