@@ -10,7 +10,7 @@ import pandas as pd
 from deltaks.screening import screen
 from deltaks.screening.piezo import domain, landau, predict
 from deltaks.screening.piezo.acquisition import merit
-from deltaks.screening.piezo.cliff import fit_cliff
+from deltaks.screening.piezo.cliff import COLLAPSED, fit_cliff
 from deltaks.screening.piezo.descriptors import describe
 from deltaks.screening.piezo.release import literature
 from deltaks.screening.piezo.response import KINDS, PROCESS, fit_response
@@ -43,6 +43,11 @@ def held_out(folder: Path) -> None:
     held = cross_validate(nbt, papers, ["d33", "td"], [PROCESS])
     for key in held.bands:
         print("one publication out", key, held.figures(*key))
+    collapsed = y < COLLAPSED
+    rate = np.array([collapsed[papers != k].mean() for k in papers])
+    print(
+        "cliff's Brier score", np.mean((held.past_cliff - collapsed) ** 2), np.mean((rate - collapsed) ** 2)
+    )
     errors, few = [], []
     for k in np.unique(papers):
         rows = np.flatnonzero(papers == k)
@@ -55,7 +60,7 @@ def held_out(folder: Path) -> None:
             missed = {
                 "model": abs(result.values("d33", PROCESS) - y)[rest],
                 "their median": abs(np.median(y[known]) - y[rest]),
-                "wrong side of the cliff": ((result.past_cliff > 0.5) != (y < 50))[rest],
+                "wrong side of the cliff": ((result.past_cliff > 0.5) != collapsed)[rest],
             }
             few.append(pd.DataFrame(missed).assign(seed=seed))
     print("rows without an unseen element", len(errors), np.mean(errors))

@@ -61,9 +61,8 @@ def _trade_off(axes: Any, result: "Suggestions") -> None:
         across, best = "rank", best.assign(rank=best.index + 1)
         axes.set_xticks(best["rank"])
     if across in rows:
-        points = axes.scatter(
-            rows[across], rows.d33, c=rows.past_cliff.fillna(0), s=9, vmin=0, vmax=1, cmap="coolwarm"
-        )
+        style = {"s": 9, "alpha": 0.4, "linewidths": 0, "vmin": 0, "vmax": 1, "cmap": "coolwarm"}
+        points = axes.scatter(rows[across], rows.d33, c=rows.past_cliff.fillna(0), **style)
         if rows.past_cliff.notna().any():
             axes.figure.colorbar(points, label=_AXES["past_cliff"])
 
