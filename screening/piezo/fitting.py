@@ -126,7 +126,8 @@ def fit(
     left_out[(left_out == "") & ~(measured | labelled)] = "no measurement"
     sources = set(samples.text("source")[left_out == ""])
     home = next(iter(sources)) if len(sources) == 1 else OWN if OWN in sources else start.home
-    families, held_out, structure = dict(start.families), {}, {}
+    families, held_out = dict(start.families), {}
+    structure: dict[tuple[str, str], HeldOut] = {}
     rows = pd.concat(
         [samples.texts[["formula", "source"]].assign(family=samples.family), samples.values], axis=1
     )

@@ -39,7 +39,7 @@ def test_predict_keeps_every_row_and_column(piezo, root):
     assert "Pb" in result.error[8] and result.past_cliff[5] > 0.5 > result.past_cliff[2]
 
 
-def test_a_series_peaks_at_the_boundary(piezo):
+def test_a_series_climbs_to_the_boundary(piezo):
     printed = piezo("predict", SERIES, "--range", "x=0:0.12:0.01", "--bnn", "--json")
     table = pd.DataFrame(json.loads(printed)["table"])
     assert len(table) == 13 and table.x[table.d33[:10].idxmax()] in (0.06, 0.07)
