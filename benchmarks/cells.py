@@ -2,6 +2,7 @@
 
 import numpy as np
 from ase import Atoms
+from ase.build import make_supercell
 
 LATTICE = {
     "CsPbI3": 6.29, "CsPbBr3": 5.95, "CsPbCl3": 5.68, "CsSnI3": 6.22, "CsSnBr3": 5.85, "CsSnCl3": 5.60,
@@ -37,3 +38,24 @@ def rattled(name: str, seed: int = 0) -> Atoms:
 def kmesh(name: str) -> tuple[int, int, int]:
     """A Γ-centred mesh that holds the cell's band edges."""
     return (4, 4, 4) if len(rattled(name)) == 5 else (2, 2, 2)
+
+
+def timed_cell(name: str) -> tuple[Atoms, tuple[int, int, int]]:
+    """A cell such as "CsPbI3/20" and its Monkhorst-Pack mesh, at about the same spacing for every size."""
+    formula, _, size = name.partition("/")
+    atoms, root_two = rattled(formula), [[1, -1, 0], [1, 1, 0], [0, 0, 2]]
+    supercell, mesh = {
+        "": (np.eye(3), (4, 4, 4) if len(atoms) == 5 else (3, 3, 3)),
+        "20": (root_two, (3, 3, 2)),
+        "48": (root_two, (2, 2, 1)),
+        "40": (2 * np.eye(3), (2, 2, 2)),
+        "80": (np.diag([2, 2, 4]), (2, 2, 1)),
+        "100": (np.diag([2, 2, 5]), (2, 2, 1)),
+        "thin": (np.diag([1, 1, 7]), (4, 4, 1)),
+        "triclinic": ([[1, 1, 0], [0, 1, 1], [2, 0, 1]], (3, 3, 2)),
+    }[size]
+    atoms = make_supercell(atoms, np.array(supercell, int))
+    if size == "triclinic":
+        atoms.set_cell(atoms.cell @ [[1.02, 0.03, -0.01], [0, 0.99, 0.025], [0.015, 0, 1]], scale_atoms=True)
+    atoms.rattle(0.02 * bool(size), len(atoms))
+    return atoms, mesh

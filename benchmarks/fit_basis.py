@@ -84,7 +84,7 @@ def solve(atoms: Atoms, fitted: dict) -> dict[str, torch.Tensor]:
     options = Options("pbe", cutoff=cutoff, convergence=Convergence(3e-3))
     run = Calculation(cell, gamma_centred([2 if len(atoms) > 5 else 3] * 3), options)
     bloch, solution = run.system.bloch, run.solve()
-    phases = bloch.phases(torch.tensor(run.crystal.to_engine(np.array(KPOINTS))))
+    phases = bloch.phases(run.crystal.to_engine(np.array(KPOINTS)))
     h, s = (bloch.matrices(bloch.group(t), phases) for t in (solution.hamiltonian, run.system.overlap))
     return {"h": h, "s": s, "occupied": torch.tensor(run.crystal.occupied)}
 

@@ -1,6 +1,6 @@
-"""deltaks beside stock PySCF in one run: rattled CsPbI3 in the same basis, at the same cutoff and k-points.
+"""Times deltaks beside its peers, on the same cells, k-points and cores. Writes docs/speed's table and plot.
 
-Each job runs in a fresh process, and is timed after its imports. Stock PySCF takes most of an hour.
+Each group of rows is measured in one go and saved, so a run can be split. All of them take about an hour.
 """
 
 import argparse
@@ -8,97 +8,127 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Iterator
 from pathlib import Path
 
-from cells import rattled
+from abacus import write_job
+from cells import timed_cell
+from speed_report import write_report
 
-RESULTS = Path(__file__).parent / "results" / "speed.json"
-MESH, REPEATS = (2, 2, 2), 3
+HERE = Path(__file__).parent
+RESULTS = HERE / "results" / "speed.json"
+SIZES = "CsPbI3", "CsPbI3/20", "CsPbI3/40", "CsPbI3/80"
+UNTUNED = "CsPbI3/thin", "CsPbI3/triclinic"
+Rows = Iterator[tuple[str, dict]]
 
 
-def stock(clock: Callable[[], float]) -> dict:
-    import numpy as np
-    from ase.units import Bohr, Hartree
-    from pyscf.pbc import dft, gto
-
-    from deltaks import build_cell
-    from deltaks.defaults import CUTOFFS
-
-    ours = build_cell(rattled("CsPbI3"))
-    cell = gto.M(
-        atom=ours.atom,
-        a=ours.a,
-        unit="Bohr",
-        basis=ours.basis,
-        pseudo=ours.pseudo,
-        ke_cutoff=CUTOFFS["I"],
-        verbose=0,
+def threads(count: int) -> dict[str, str]:
+    return os.environ | dict.fromkeys(
+        ["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"], str(count)
     )
-    results, density, start = {}, None, clock()
-    # HSE06 starts from PBE's density, as ours does, and its time includes that SCF.
-    for method in "pbe", "hse06":
-        mean_field = dft.KRKS(cell, cell.make_kpts(MESH), xc=method)
-        mean_field.conv_tol, mean_field.conv_check = 1e-6, False
-        mean_field.kernel(density)
-        assert mean_field.converged
-        density, bands = mean_field.make_rdm1(), np.array(mean_field.mo_energy) * Hartree
-        results[method] = {
-            "energy": mean_field.e_tot * Hartree,
-            "gap": bands[:, 17].min() - bands[:, 16].max(),
-        }
-        if method == "pbe":
-            solved, gradients = clock(), mean_field.Gradients()
-            results[method]["forces"] = (-gradients.kernel() * Hartree / Bohr).tolist()
-            gradients.get_stress()
-            results[method]["seconds"] = clock() - start
-            start += clock() - solved
-    results["hse06"]["seconds"] = clock() - start
-    return results
 
 
-def ours(clock: Callable[[], float], method: str, mesh: str) -> dict:
-    from deltaks.calculators import DeltaKS
-
-    atoms, start = rattled("CsPbI3"), clock()
-    atoms.calc = DeltaKS(method=method, kpts=MESH if mesh == "same" else None)
-    results = {"energy": atoms.get_potential_energy()}
-    if method != "hse06":  # stock PySCF has no hybrid stress, so only the SCF is compared
-        results["forces"] = atoms.get_forces().tolist()
-    return results | {"seconds": clock() - start, "gap": atoms.calc.get_property("band_gap", atoms)}
+def job(*words: str, python: Path | str = sys.executable, cores: int | None = None) -> dict:
+    """A job's results, with the time of its whole `process`."""
+    command, start = [python, HERE / "speed_jobs.py", *words], time.perf_counter()
+    output = subprocess.check_output(command, env=threads(cores or arguments.cores))
+    return json.loads(output) | {"process": time.perf_counter() - start}
 
 
-def in_process(threads: int, *job: str) -> dict:
-    environment = os.environ | dict.fromkeys(
-        ["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"], str(threads)
+def median(*words: str, cores: int | None = None) -> dict:
+    return sorted((job(*words, cores=cores) for _ in range(3)), key=lambda run: run["seconds"])[1]
+
+
+def abacus() -> Rows:
+    """ABACUS has a single-threaded MPI rank on each core, which is its fastest way."""
+    programs = arguments.abacus / "bin"
+    for name in (*SIZES, *UNTUNED):
+        with tempfile.TemporaryDirectory() as folder:
+            write_job(*timed_cell(name), arguments.abacus_job, Path(folder))
+            start, command = (
+                time.perf_counter(),
+                [programs / "mpirun", "-n", str(arguments.cores), programs / "abacus"],
+            )
+            assert b"TOTAL-STRESS" in subprocess.check_output(command, cwd=folder, env=threads(1))
+            seconds = time.perf_counter() - start
+        yield name, {"peer": {"process": seconds}, "ours": job("ours", name, "delta")}
+
+
+def gpaw() -> Rows:
+    for name in "MAPbI3", "Cs2AgBiBr6", "MAPbI3/48":
+        peer = job("gpaw", name, python=arguments.gpaw / "bin" / "python", cores=1)
+        yield name, {"peer": peer, "ours": job("ours", name, arguments.method, cores=1)}
+
+
+def stock() -> Rows:
+    for method, peer in job("stock", cores=1).items():
+        if method != "process":
+            yield method, {"peer": peer, "ours": median("ours", "CsPbI3", method, "stock", cores=1)}
+
+
+def labels() -> Rows:
+    for name in "CsPbI3", "CsPbCl3", "MAPbI3":
+        yield (
+            name,
+            {
+                "peer": job("label", name, python=arguments.before, cores=1),
+                "ours": job("label", name, cores=1),
+            },
+        )
+
+
+def overhead() -> Rows:
+    for name in "CsPbI3", "CsPbI3/20":
+        yield (
+            name,
+            {
+                key: median("ours", name, method, "default")
+                for key, method in (("peer", "pbe"), ("ours", "delta"))
+            },
+        )
+
+
+def steps() -> Rows:
+    for name in "CsPbI3", "CsPbI3/20":
+        for kind in "dynamics", "relaxation":
+            yield f"{name} {kind}", job("trajectory", name, kind)
+
+
+def others() -> Rows:
+    yield "memory", job("ours", "CsPbI3/100", "delta", "default")
+    yield "kernels", job("kernels", "CsPbI3/20")
+    command, start = (
+        [Path(sys.executable).with_name("deltaks"), "scf", HERE.parent / "examples/CsPbI3.cif"],
+        time.perf_counter(),
     )
-    command = [sys.executable, __file__, "--threads", str(threads), "--job", *job]
-    results = json.loads(subprocess.check_output(command, env=environment))
-    print(*job, json.dumps(results), file=sys.stderr)
-    return results
+    with subprocess.Popen(
+        command, env=threads(arguments.cores), stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
+    ) as process:
+        first = next(time.perf_counter() for line in process.stderr if b"SCF step" in line)
+        process.stderr.read()
+    yield "start", {"first step": first - start, "process": time.perf_counter() - start}
 
+
+GROUPS = {group.__name__: group for group in (abacus, gpaw, stock, labels, overhead, steps, others)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--threads", type=int, default=1, help="with 1, processor time is measured, else wall time"
-    )
-    parser.add_argument("--job", nargs="+", help=argparse.SUPPRESS)
+    parser.add_argument("groups", nargs="*", metavar=" ".join(GROUPS))
+    parser.add_argument("--abacus", type=Path, help="the prefix that ABACUS and its mpirun are installed in")
+    parser.add_argument("--abacus-job", type=Path, help="a folder with its INPUT, potentials and orbitals")
+    parser.add_argument("--gpaw", type=Path, help="the prefix of GPAW's Python")
+    parser.add_argument("--before", type=Path, help="a Python that has deltaks 0.1.0")
+    parser.add_argument("--method", default="delta", help="ours, beside GPAW")
+    parser.add_argument("--cores", type=int, default=2, help="GPAW, stock PySCF and labels always get one")
     arguments = parser.parse_args()
-    if arguments.job:
-        clock = time.process_time if arguments.threads == 1 else time.perf_counter
-        print(json.dumps({"stock": stock, "ours": ours}[arguments.job[0]](clock, *arguments.job[1:])))
-        sys.exit()
-    results = {"threads": arguments.threads, "stock": in_process(arguments.threads, "stock")}
-    jobs = [("pbe", "same"), ("delta", "same"), ("hse06", "same"), ("pbe", "default"), ("delta", "default")]
-    runs = [[in_process(arguments.threads, "ours", *job) for job in jobs] for _ in range(REPEATS)]
-    for (method, mesh), *repeats in zip(jobs, *runs, strict=True):
-        results.setdefault(mesh, {})[method] = sorted(repeats, key=lambda run: run["seconds"])[REPEATS // 2]
-    RESULTS.write_text(json.dumps(results) + "\n")
-    for method in "pbe", "hse06":
-        slow, fast = (results[side][method]["seconds"] for side in ("stock", "same"))
-        print(f"{method}: stock {slow:.0f} s, deltaks {fast:.2f} s, {slow / fast:.0f} times faster")
-    for mesh in "same", "default":
-        pbe, delta = (results[mesh][method]["seconds"] for method in ("pbe", "delta"))
-        print(f"{mesh} k-mesh: PBE {pbe:.2f} s, Δ-KS {delta:.2f} s, {delta / pbe:.2f} times as long")
+    for group in arguments.groups or GROUPS:
+        for name, row in GROUPS[group]():
+            results = json.loads(RESULTS.read_text()) if RESULTS.exists() else {}
+            results.setdefault(group, {})[name] = json.loads(
+                json.dumps(row), parse_float=lambda x: round(float(x), 4)
+            )
+            RESULTS.write_text(json.dumps(results, indent=1) + "\n")
+            print(group, name, row, flush=True)
+    write_report(json.loads(RESULTS.read_text()), HERE.parent / "docs")

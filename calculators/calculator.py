@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from ase import Atoms
 from ase.calculators.calculator import Calculator, PropertyNotPresent, all_changes
-from ase.units import Hartree
+from ase.units import Bohr, Hartree
 
 from deltaks import results
-from deltaks.calculation import SMALL_STRAIN, Calculation, Options, Restart, strain_between
+from deltaks.calculation import Calculation, Options, Restart
 from deltaks.engine.scf import Step
 from deltaks.errors import InputError
 from deltaks.settings import Settings
@@ -50,7 +50,7 @@ class DeltaKS(Calculator):
         self.settings = settings
         self._calculation: Calculation | None = None
         self._restart: Restart | None = None
-        self._mesh: tuple[Atoms, np.ndarray] | None = None
+        self._mesh: tuple[str, np.ndarray] | None = None
         self.reset()
         return super().set(**parameters)
 
@@ -62,12 +62,9 @@ class DeltaKS(Calculator):
 
     def _kpoints(self, atoms: Atoms) -> np.ndarray:
         """The last structure's mesh, while the cell stays close to the one that it was chosen for."""
-        if self._mesh is not None:
-            chosen_for, kpoints = self._mesh
-            same = np.array_equal(chosen_for.numbers, atoms.numbers)
-            if same and strain_between(chosen_for.cell[:], atoms.cell[:]) <= SMALL_STRAIN:
-                return kpoints
-        self._mesh, self._restart = (atoms.copy(), self.settings.kpoints(atoms)), None
+        symbols, restart = str(atoms.symbols), self._restart
+        if not (self._mesh and self._mesh[0] == symbols and restart and restart.suits(atoms.cell[:] / Bohr)):
+            self._mesh, self._restart = (symbols, self.settings.kpoints(atoms)), None
         return self._mesh[1]
 
     def calculate(

@@ -15,6 +15,7 @@ from deltaks.engine import scf
 from deltaks.engine.crystal import Crystal
 from deltaks.engine.edges import Edges, find_edges
 from deltaks.engine.eigensolver import Eigensolver
+from deltaks.engine.extrapolation import Past
 from deltaks.engine.kpoints import gamma_centred
 from deltaks.engine.mixing import Mixer
 from deltaks.engine.species import Species
@@ -26,7 +27,6 @@ from deltaks.model.functional import DeltaModel
 
 Kind = TypeVar("Kind")
 SMALL_STRAIN = 0.04  # meshes are kept up to this strain
-SMALL_MOVE = 1.0  # bohr; up to here the last density matrix is a better guess than free atoms
 SUSPECT_GAP = 0.02  # below this, the bands may cross between k-points, and the edges are searched for at once
 ROUGH_TOLERANCE = 3e-4  # of the SCF that precedes the first use of an expensive term
 
@@ -58,15 +58,19 @@ class Options:
 class Restart:
     """What a solution hands on to the next, without the memory that its terms hold."""
 
-    system: System
+    past: Past
     meshes: Meshes
-    density: torch.Tensor
     mixer: Mixer
     options: Options
 
+    @property
+    def reduction(self) -> np.ndarray:
+        return self.past.system.crystal.reduction
 
-def strain_between(lattice: np.ndarray, other: np.ndarray) -> float:
-    return float(np.linalg.norm(np.linalg.solve(lattice, other) - np.eye(3), 2))
+    def suits(self, lattice: np.ndarray) -> bool:
+        """Whether a cell, in bohr, is so close to the one that the meshes were chosen for that they stay."""
+        strain = np.linalg.solve(self.meshes.lattice, self.reduction @ lattice) - np.eye(3)
+        return bool(np.linalg.norm(strain, 2) <= SMALL_STRAIN)
 
 
 class Calculation:
@@ -76,13 +80,8 @@ class Calculation:
         self, cell: Any, kpoints: np.ndarray, options: Options, restart: Restart | None = None
     ) -> None:
         lattice = cell.lattice_vectors()
-        if (
-            restart
-            and strain_between(restart.meshes.lattice, restart.system.crystal.reduction @ lattice)
-            > SMALL_STRAIN
-        ):
-            restart = None
-        reduction = restart.system.crystal.reduction if restart else minkowski_reduce(lattice)[1]
+        restart = restart if restart and restart.suits(lattice) else None
+        reduction = restart.reduction if restart else minkowski_reduce(lattice)[1]
 
         def tail(species: Sequence[Species]) -> float:
             default = all(map(defaults.has_default_basis, species))
@@ -90,6 +89,15 @@ class Calculation:
 
         self.options, self.crystal = options, Crystal.from_cell(cell, tail, options.device, reduction)
         crystal = self.crystal
+        if cell.spin != cell.nelectron % 2 or (cell.spin and not options.convergence.smearing):
+            raise InputError(
+                f"only closed shells are supported, and this cell has {cell.nelectron} valence electrons"
+                + (
+                    ", an odd number: a metal needs smearing"
+                    if cell.nelectron % 2
+                    else f" with spin {cell.spin}"
+                )
+            )
         if len(crystal.slots) <= crystal.occupied:
             raise InputError("the basis has no function left for an empty band")
         if options.model is not None:
@@ -104,29 +112,21 @@ class Calculation:
             crystal, crystal.to_engine(kpoints), reach(options.method, self.meshes), options.symmetry
         )
         self.terms = terms_of(options.method, self.system, self.meshes, options.model)
-        self._guess, self._mixer = None, Mixer()
-        if restart and self._follows(restart):
-            self._guess = self.system.carried_over(restart.system, restart.density)
-            if restart.options == options:
-                self._mixer = restart.mixer
-
-    def _follows(self, restart: Restart) -> bool:
-        old = restart.system.crystal
-        if old.shells is not self.crystal.shells or not np.array_equal(old.kinds, self.crystal.kinds):
-            return False
-        lattice, fractional = self.crystal.geometry.numpy()
-        moves = fractional - old.geometry.numpy()[1]
-        return bool(np.linalg.norm((moves - np.rint(moves)) @ lattice, axis=1).max() < SMALL_MOVE)
+        self._past = restart.past.moved_to(self.system) if restart else Past.empty(self.system)
+        self._guess, self._mixer = self._past.guess(), Mixer()
+        if restart and restart.options == options and self._guess is not None:
+            self._mixer = restart.mixer
+        else:
+            self._past = Past.empty(self.system)
 
     def solve(self, guess: torch.Tensor | None = None) -> scf.Solution:
         """Runs the SCF, from the density matrix `guess` if given. It raises unless its k-mesh has a gap."""
         system, convergence = self.system, self.options.convergence
         guess = self._guess if guess is None else guess
-        if guess is None:
-            guess, cheap = system.atomic_density(), [term for term in self.terms if not term.expensive]
-            if len(cheap) < len(self.terms):
-                rough = replace(convergence, tolerance=ROUGH_TOLERANCE, needs_gap=False)
-                guess = scf.converge(system, cheap, guess, rough, self._mixer).density
+        cheap = [term for term in self.terms if not term.expensive]
+        if guess is None and len(cheap) < len(self.terms):
+            rough = replace(convergence, tolerance=ROUGH_TOLERANCE, needs_gap=False)
+            guess = scf.converge(system, cheap, None, rough, self._mixer).density
         self.solution = scf.converge(system, self.terms, guess, convergence, self._mixer)
         if not self.options.extrapolate:
             for term, converged in self.solution.fields.items():
@@ -147,7 +147,7 @@ class Calculation:
 
     @property
     def restart(self) -> Restart:
-        return Restart(self.system, self.meshes, self.solution.density, self._mixer, self.options)
+        return Restart(self._past.including(self.solution.density), self.meshes, self._mixer, self.options)
 
     @property
     def occupied_shift(self) -> float:

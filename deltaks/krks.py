@@ -168,7 +168,7 @@ def _density_term(calculation: Calculation, functional: Any) -> DensityFunctiona
 def _core(calculation: Calculation) -> Tensor:
     """Kinetic energy and both parts of the pseudopotential."""
     local = _density_term(calculation, partial(local_potential, calculation.crystal))
-    tiles = local.operator(local.waves.squares.new_zeros(local.waves.shape))
+    tiles = local.operator(local.waves.squares.new_zeros(*local.waves.squares.shape, 2))
     return sum((term.tiles for term in calculation.terms if isinstance(term, Linear)), tiles)
 
 
@@ -184,7 +184,7 @@ class Matrices:
         ]
 
     def _phases(self) -> Tensor:
-        return self.system.bloch.phases(self.system.geometry.tensor(self.kpoints))
+        return self.system.bloch.phases(self.kpoints)
 
     def of(self, tiles: Tensor) -> np.ndarray:
         matrices = self.system.bloch.matrices(self.system.bloch.group(tiles), self._phases()).cpu().numpy()
@@ -196,7 +196,7 @@ class Matrices:
         matrices = self.gauge[:, :, None].conj() * np.asarray(dm) * self.gauge[:, None] / len(self.kpoints)
         grouped = bloch.group(self.system.zeros())
         bloch.accumulate(
-            grouped, self.system.geometry.tensor(matrices if phases.shape[1] == 2 else matrices.real), phases
+            grouped, self.system.geometry.tensor(matrices if phases.shape[2] == 2 else matrices.real), phases
         )
         return bloch.ungroup(grouped)
 
@@ -204,7 +204,7 @@ class Matrices:
         solver, hamiltonian = Eigensolver(self.system, self.kpoints), self.calculation.solution.hamiltonian
         energies, orbitals = np.empty(self.gauge.shape), np.empty((*self.gauge.shape, solver.size), complex)
         for batch, _, levels, vectors in solver.states(hamiltonian):
-            energies[batch.tolist()], orbitals[batch.tolist()] = (
+            energies[batch], orbitals[batch] = (
                 self.calculation.shifted(levels),
                 vectors.cpu().numpy(),
             )

@@ -1,5 +1,6 @@
 """PBE, HSE06 and Δ-KS differ only in their list of terms."""
 
+import math
 from dataclasses import dataclass
 from functools import partial
 
@@ -23,6 +24,8 @@ METHODS = "delta", "pbe", "hse06"
 XC_CUTOFF = 2.0  # the cutoff of PBE's mesh over the density's
 HYBRID_XC_CUTOFF = 4.5  # the same for what HSE06's semilocal part adds, which is less smooth
 DELTA_REACH = 5.0
+SOFT_CUTOFF = 42.0  # of the mesh for smooth copies of the basis, at the default cutoff
+LEAST_SAVING = 1.5  # a second mesh pays if its cutoff is this many times lower
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +40,11 @@ class Meshes:
     def shape(self, factor: float = 1.0) -> Shape:
         return mesh_shape(self.lattice, factor * self.cutoff)
 
+    def collocation(self, system: System) -> Collocation:
+        share = min(SOFT_CUTOFF / min(self.basis_cutoff, self.cutoff), 1)
+        coarse = self.shape(share if share * LEAST_SAVING < 1 else 1)
+        return Collocation(system, self.shape(), coarse, math.sqrt(2 * share * self.cutoff))
+
     @property
     def exchange_range(self) -> float:
         return exchange.kernel_range(self.kpoints * abs(np.linalg.det(self.lattice)))
@@ -50,7 +58,7 @@ def reach(method: str, meshes: Meshes) -> float:
 
 
 def terms_of(method: str, system: System, meshes: Meshes, model: DeltaModel | None) -> list[Term]:
-    crystal, collocation = system.crystal, Collocation(system, meshes.shape())
+    crystal, collocation = system.crystal, meshes.collocation(system)
     pbe = partial(exchange_correlation, "PBE", meshes.shape(XC_CUTOFF))
     terms: list[Term] = [
         Kinetic(system),

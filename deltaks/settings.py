@@ -73,9 +73,10 @@ class Settings:
     extrapolate: bool = False
     tolerance: float = Convergence.tolerance
     maxiter: int = Convergence.steps
+    smearing: float | None = None
 
     def __post_init__(self) -> None:
-        for name in ("kspacing", "cutoff", "tolerance", "maxiter"):
+        for name in ("kspacing", "cutoff", "tolerance", "maxiter", "smearing"):
             value = getattr(self, name)
             if value is not None and not (isinstance(value, Real) and 0 < float(value) < math.inf):
                 raise InputError(f"{name} must be a positive number, not {value!r}")
@@ -86,7 +87,8 @@ class Settings:
         method = str(self.method).lower()
         model = resolve_model(method, self.model)
         cutoff = self.cutoff and self.cutoff / Hartree
-        convergence = Convergence(self.tolerance, int(self.maxiter), report=report)
+        needs_gap, smearing = method != "pbe" or not self.smearing, (self.smearing or 0) / Hartree
+        convergence = Convergence(self.tolerance, int(self.maxiter), needs_gap, smearing, report)
         return Options(
             method, model, cutoff, str(self.device).lower(), self.symmetry, self.extrapolate, convergence
         )

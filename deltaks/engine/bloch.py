@@ -8,11 +8,12 @@ from torch import Tensor
 
 from deltaks.engine.geometry import Geometry
 from deltaks.engine.pairs import Pairs
+from deltaks.engine.products import fast_products
 
 
-def is_real(kpoints: Tensor) -> Tensor:
+def is_real(kpoints: np.ndarray) -> np.ndarray:
     """Which k-points equal their own negative, so that their matrices are real."""
-    return ((2 * kpoints - (2 * kpoints).round()).abs() < 1e-9).all(-1)
+    return (np.abs(2 * kpoints - np.rint(2 * kpoints)) < 1e-9).all(-1)
 
 
 class Bloch:
@@ -27,32 +28,41 @@ class Bloch:
         members[group, rank] = np.arange(len(pairs))
         self.members = geometry.tensor(members)
         self.places = geometry.tensor(np.append(group * members.shape[1] + rank, 0))
-        self.angles = geometry.tensor(2 * math.pi * np.vstack([pairs.shift, [0, 0, 0]])[members]).mT
+        shifts = np.vstack([pairs.shift, [0, 0, 0]])
+        _, first, cell = np.unique(pairs.column_key(0, shifts), return_index=True, return_inverse=True)
+        self.cells, self.cell_of, self.tensor = shifts[first], geometry.tensor(cell[members]), geometry.tensor
         self.slots = None if np.array_equal(slots, np.arange(pairs.atoms * size)) else geometry.tensor(slots)
 
     def group(self, tiles: Tensor) -> Tensor:
-        return tiles.flatten(1)[self.members]
+        return tiles.flatten(1).index_select(0, self.members.view(-1)).unflatten(0, self.members.shape)
 
     def ungroup(self, grouped: Tensor) -> Tensor:
-        tiles = grouped.view(-1, self.size, self.size)[self.places].double()
+        tiles = grouped.view(-1, self.size, self.size).index_select(0, self.places).double()
         tiles[-1] = 0
         return tiles
 
-    def phases(self, kpoints: Tensor) -> Tensor:
-        """cos and sin of k·R as (group, part, k, member); only cos if every k-point is real."""
-        angles = kpoints @ self.angles
-        return torch.stack([angles.cos()] if is_real(kpoints).all() else [angles.cos(), angles.sin()], 1)
+    def phases(self, kpoints: np.ndarray) -> Tensor:
+        """cos and sin of k·R as (group, member, part, k); only cos if every k-point is real."""
+        angles = 2 * math.pi * self.cells @ kpoints.T
+        parts = [np.cos(angles)] if is_real(kpoints).all() else [np.cos(angles), np.sin(angles)]
+        return (
+            self.tensor(np.stack(parts, 1))
+            .index_select(0, self.cell_of.view(-1))
+            .unflatten(0, self.cell_of.shape)
+        )
 
+    @fast_products()
     def matrices(self, grouped: Tensor, phases: Tensor) -> Tensor:
         """Σ_R exp(ik·R) tile(R), as (k, function, function)."""
-        (parts, count), n, m = phases.shape[1:3], self.atoms, self.size
-        dense = (phases.flatten(1, 2).to(grouped.dtype) @ grouped).view(n, n, parts, count, m, m)
+        (parts, count), n, m = phases.shape[2:], self.atoms, self.size
+        dense = (phases.flatten(2).mT @ grouped).view(n, n, parts, count, m, m)
         dense = dense.permute(2, 3, 0, 4, 1, 5)
         if parts == 2:
             dense = torch.complex(dense[0], dense[1])
         dense = dense.reshape(count, n * m, n * m)
         return dense if self.slots is None else dense[:, self.slots[:, None], self.slots]
 
+    @fast_products()
     def accumulate(self, grouped: Tensor, matrices: Tensor, phases: Tensor) -> None:
         """Adds Σ_k Re exp(−ik·R) matrix(k) to `grouped`."""
         count, n, m = len(matrices), self.atoms, self.size
@@ -62,4 +72,4 @@ class Bloch:
             matrices = padded
         parts = torch.view_as_real(matrices) if matrices.is_complex() else matrices[..., None]
         parts = parts.reshape(count, n, m, n, m, -1).permute(1, 3, 5, 0, 2, 4).reshape(n * n, -1, m * m)
-        grouped.baddbmm_(phases.flatten(1, 2).mT.to(grouped.dtype), parts)
+        grouped += phases.flatten(2) @ parts

@@ -1,17 +1,23 @@
-"""From a density matrix to the density on a mesh, and from a potential back to tiles."""
+"""From a density matrix to the density's Fourier coefficients, and from a potential back to tiles."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from deltaks.engine.blocks import Blocks
+from deltaks.engine.blocks import Blocks, Grid
 from deltaks.engine.geometry import Geometry
-from deltaks.engine.mesh import Shape
+from deltaks.engine.mesh import Shape, resized
 from deltaks.engine.products import fast_products
+from deltaks.engine.radial import Shells
 from deltaks.engine.sites import batch_size, gather, scatter
+from deltaks.engine.smoothing import split
 from deltaks.engine.system import System
 
+STRIPS = 3  # in which a triangle is multiplied
 BLOCK_SIDE = 8.4  # larger blocks are reached by more functions; smaller ones spend their time indexing
 
 
@@ -22,37 +28,134 @@ def block_shape(shape: Shape) -> Shape:
     )
 
 
-class Collocation:
-    """Costs the same for any number of k-points, and grows in proportion to the atoms."""
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """Some blocks: their numbers among the left and right functions' sites, and those functions' values."""
 
-    def __init__(self, system: System, shape: Shape) -> None:
+    left_sites: np.ndarray
+    right_sites: np.ndarray
+    blocks: Tensor
+    left: Tensor
+    right: Tensor
+    strips: list[tuple[slice, Tensor]]  # rows, and where their elements in the first columns lie in the tiles
+
+    def parts(self) -> Iterator[tuple[slice, slice, Tensor]]:
+        return ((rows, slice(elements.shape[2]), elements) for rows, elements in self.strips)
+
+
+class Level:
+    """Σ P · left · right on one mesh, in the blocks that a left function reaches."""
+
+    def __init__(self, system: System, shape: Shape, left: Shells, right: Shells) -> None:
+        self.system, self.grid = system, Grid(system.geometry, shape, block_shape(shape))
+        self.left = self.right = Blocks(system, self.grid, left)
+        self.reached = np.flatnonzero(self.left.sites.reached)
+        self.multiplicity = system.zeros(torch.float32) + 1
+        if right is left:  # only the lower triangle of a block is used
+            self.multiplicity += 1
+            self.multiplicity.diagonal(dim1=1, dim2=2)[system.pairs.on_site] = 1
+        else:
+            self.right = Blocks(system, self.grid, right, self.reached)
+        self.batches = [self._batch(sites) for sites in self.left.sites.batches(batch_size(system.device, 6))]
+
+    def _batch(self, sites: np.ndarray) -> Batch:
+        geometry, same = self.system.geometry, self.left is self.right
+        others = sites if same else np.searchsorted(self.reached, sites)
+        left = self.left.values(geometry, sites)
+        elements = self.left.sites.elements(sites, self.right.sites, others)
+        if not same:
+            right = self.right.values(geometry, others)
+            return Batch(sites, others, geometry.tensor(sites), left, right, [(slice(None), elements)])
+        strips, unused = [], self.multiplicity.numel() - 1
+        starts = sorted({left.shape[1] * n // STRIPS // 8 * 8 for n in range(STRIPS)})
+        for start, stop in pairwise([*starts, left.shape[1]]):
+            above = torch.ones(stop - start, stop, dtype=torch.bool, device=left.device).triu_(start + 1)
+            strips.append((slice(start, stop), torch.where(above, unused, elements[:, start:stop, :stop])))
+        return Batch(sites, others, geometry.tensor(sites), left, left, strips)
+
+    def density(self, tiles: Tensor) -> Tensor:
+        tiles, density = tiles * self.multiplicity, tiles.new_zeros(len(self.grid.centres), self.grid.points)
+        for batch in self.batches:
+            density[batch.blocks] = sum(
+                torch.bmm(gather(tiles, elements), batch.right[:, columns]).mul_(batch.left[:, rows]).sum(1)
+                for rows, columns, elements in batch.parts()
+            )
+        return self.grid.join(density)
+
+    def operator(self, potential: Tensor) -> Tensor:
+        """Its Hermitian part is the transpose of `density`."""
+        potential, tiles = self.grid.split(potential), torch.zeros_like(self.multiplicity)
+        for batch in self.batches:
+            weights = potential[batch.blocks, None]
+            for rows, columns, elements in batch.parts():
+                scatter(tiles, elements, torch.bmm(batch.left[:, rows] * weights, batch.right[:, columns].mT))
+        return tiles.mul_(self.multiplicity)
+
+    def variations(self, geometry: Geometry, tiles: Tensor, potential: Tensor) -> Iterator[Tensor]:
+        same, potential, tiles = (
+            self.left is self.right,
+            self.grid.split(potential),
+            tiles * self.multiplicity,
+        )
+        for batch in self.batches:
+            by_left = torch.zeros_like(batch.left)
+            by_right, weights = (
+                by_left if same else torch.zeros_like(batch.right),
+                potential[batch.blocks, None],
+            )
+            with fast_products():
+                for rows, columns, elements in batch.parts():
+                    matrix = gather(tiles, elements)
+                    by_left[:, rows] += torch.bmm(matrix, batch.right[:, columns])
+                    by_right[:, columns] += torch.bmm(matrix.mT, batch.left[:, rows])
+                scalar = self.left.variation(geometry, batch.left_sites, by_left.mul_(weights))
+                if not same:
+                    scalar = scalar + self.right.variation(
+                        geometry, batch.right_sites, by_right.mul_(weights)
+                    )
+            yield scalar
+
+
+class Collocation:
+    """Costs the same for any number of k-points, and grows in proportion to the atoms.
+
+    Smooth copies of the functions go on a `coarse` mesh, which holds waves up to `shortest`. Only what they
+    leave out, close to the hard atoms, goes on the whole mesh of `shape`.
+    """
+
+    def __init__(self, system: System, shape: Shape, coarse: Shape, shortest: float) -> None:
         self.system, self.shape = system, shape
-        self.blocks = blocks = Blocks(system, shape, block_shape(shape), system.shells)
-        self.batches = [
-            (batch, blocks.values(system.geometry, batch), blocks.sites.elements(batch))
-            for batch in blocks.sites.batches(batch_size(system.device, 4))
-        ]
+        if coarse == shape:
+            self.levels = [Level(system, shape, system.shells, system.shells)]
+        else:
+            soft, hard, both = split(system.shells, shortest)
+            self.levels = [Level(system, coarse, soft, soft)]
+            self.levels += [Level(system, shape, hard, both)] if hard.radii.any() else []
 
     @fast_products()
     def density(self, tiles: Tensor) -> Tensor:
+        """ρ(G), as `Waves` lists them."""
         tiles = tiles.float()
-        density = tiles.new_empty(len(self.blocks.centres), self.blocks.points)
-        for batch, values, elements in self.batches:
-            density[batch] = torch.bmm(gather(tiles, elements), values).mul_(values).sum(1)
-        return self.blocks.join(density).double()
+        parts = [
+            resized(
+                torch.fft.rfftn(level.density(tiles).double(), norm="forward"), level.grid.shape, self.shape
+            )
+            for level in self.levels
+        ]
+        return sum(parts[1:], parts[0])
+
+    def _potentials(self, potential: Tensor) -> Iterator[tuple[Level, Tensor]]:
+        for level in self.levels:
+            shape = level.grid.shape
+            yield level, torch.fft.irfftn(resized(potential, self.shape, shape), shape).float()
 
     @fast_products()
     def operator(self, potential: Tensor) -> Tensor:
-        """The transpose of `density`: `potential` includes the volume of a mesh point."""
-        potential, tiles = self.blocks.split(potential.float()), self.system.zeros(torch.float32)
-        for batch, values, elements in self.batches:
-            scatter(tiles, elements, torch.bmm(values * potential[batch, None], values.mT))
-        return self.system.pairs.hermitian(tiles)
+        """The derivative of `Waves.dot(potential, density)` with respect to the tiles."""
+        parts = [level.operator(values) for level, values in self._potentials(potential)]
+        return self.system.pairs.hermitian(sum(parts[1:], parts[0]))
 
     def variations(self, geometry: Geometry, tiles: Tensor, potential: Tensor) -> Iterator[Tensor]:
-        """Scalars whose gradients add up to that of Σ potential · density, at a fixed potential."""
-        potential, tiles = self.blocks.split(2 * potential.float()), tiles.float()
-        for batch, values, elements in self.batches:
-            with fast_products():
-                partner = torch.bmm(gather(tiles, elements), values).mul_(potential[batch, None])
-            yield self.blocks.values(geometry, batch).view(-1) @ partner.view(-1)
+        """Scalars whose gradients add up to that of `Waves.dot(potential, density)`, at a fixed potential."""
+        for level, values in self._potentials(potential):
+            yield from level.variations(geometry, tiles.float(), values)

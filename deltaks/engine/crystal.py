@@ -29,11 +29,6 @@ class Crystal:
     ) -> "Crystal":
         if cell.dimension != 3 or cell.cart or cell.charge or cell.has_ecp_soc() or len(cell._ecpbas):
             raise InputError("the cell must be neutral and 3D, with spherical functions and GTH potentials")
-        if cell.nelectron % 2 or cell.spin:
-            raise InputError(
-                f"only closed shells are supported, and this cell has {cell.nelectron} valence electrons"
-                + (", an odd number" if cell.nelectron % 2 else f" with spin {cell.spin}")
-            )
         labels = [cell.atom_symbol(atom) for atom in range(cell.natm)]
         _, examples, kinds = np.unique(labels, return_index=True, return_inverse=True)
         species = tuple(Species.from_cell(cell, atom) for atom in examples)
@@ -55,9 +50,13 @@ class Crystal:
     def charges(self) -> np.ndarray:
         return np.array([s.charge for s in self.species], float)[self.kinds]
 
+    @cached_property
+    def electrons(self) -> int:
+        return int(self.charges.sum())
+
     @property
     def occupied(self) -> int:
-        return int(self.charges.sum()) // 2
+        return self.electrons // 2
 
     @cached_property
     def slots(self) -> np.ndarray:

@@ -32,30 +32,31 @@ class Eigensolver:
     """Solves H c = ε S c at fixed k-points."""
 
     def __init__(self, system: System, kpoints: np.ndarray) -> None:
-        self.system, self.kpoints = system, system.geometry.tensor(kpoints)
+        self.system, self.kpoints = system, kpoints
         self.size = len(system.crystal.slots)
         count = batch_size(system.device, max(2, BATCH_ELEMENTS // self.size**2))
-        real = is_real(self.kpoints)
-        groups = real.nonzero()[:, 0], (~real).nonzero()[:, 0]
-        self.batches = [batch for group in groups if len(group) for batch in group.split(count)]
-        self._cache: list[Tensor] = []
+        real = is_real(kpoints)
+        groups = np.flatnonzero(real), np.flatnonzero(~real)
+        self.batches = [group[i : i + count] for group in groups for i in range(0, len(group), count)]
+        self._cache: list[tuple[Tensor, Tensor]] = []
 
-    def _bases(self) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+    def _bases(self) -> Iterator[tuple[np.ndarray, Tensor, Tensor]]:
         bloch, overlap = self.system.bloch, None
         for i, batch in enumerate(self.batches):
-            phases = bloch.phases(self.kpoints[batch])
             if i < len(self._cache):
-                yield batch, phases, self._cache[i]
+                yield batch, *self._cache[i]
                 continue
             overlap = bloch.group(self.system.overlap) if overlap is None else overlap
+            phases = bloch.phases(self.kpoints[batch])
             basis = orthonormaliser(bloch.matrices(overlap, phases))
-            if i == len(self._cache) and sum(x.nbytes for x in [basis, *self._cache]) < CACHE_BYTES:
-                self._cache.append(basis)
+            if i == len(self._cache) and (i + 1) * (phases.nbytes + basis.nbytes) < CACHE_BYTES:
+                self._cache.append((phases, basis))
             yield batch, phases, basis
 
-    def _matrices(self, hamiltonian: Tensor) -> Iterator[tuple[Tensor, Tensor, Tensor, Tensor]]:
+    def _matrices(self, hamiltonian: Tensor) -> Iterator[tuple[np.ndarray, Tensor, Tensor, Tensor]]:
         grouped = self.system.bloch.group(hamiltonian)
         for batch, phases, basis in self._bases():
+            phases = phases.to(grouped.dtype)
             matrix = self.system.bloch.matrices(grouped, phases)
             basis = basis.to(matrix.dtype)
             matrix = basis.mH @ (matrix @ basis)
@@ -70,23 +71,10 @@ class Eigensolver:
             energies[batch] = torch.linalg.eigvalsh(matrix)
         return energies
 
-    def states(self, hamiltonian: Tensor, bands: int | None = None) -> Iterator[tuple[Tensor, ...]]:
+    def states(
+        self, hamiltonian: Tensor, bands: int | None = None
+    ) -> Iterator[tuple[np.ndarray, Tensor, Tensor, Tensor]]:
         """Batches of k-point indices, their phases, all energies and the lowest `bands` orbitals."""
         for batch, phases, basis, matrix in self._matrices(hamiltonian):
             energies, vectors = torch.linalg.eigh(matrix)
             yield batch, phases, energies, basis @ vectors[..., :bands]
-
-    def occupy(self, hamiltonian: Tensor, weighted: bool) -> tuple[Tensor, list[Tensor]]:
-        """Band energies, the density matrix and, if asked for, the energy-weighted density matrix."""
-        system, occupied = self.system, self.system.crystal.occupied
-        weights = system.geometry.tensor(2 * system.weights).to(hamiltonian.dtype)
-        energies = hamiltonian.new_empty(len(self.kpoints), self.size)
-        shape = *system.bloch.members.shape, system.shells.size**2
-        sums = [hamiltonian.new_zeros(shape) for _ in range(1 + weighted)]
-        for batch, phases, levels, orbitals in self.states(hamiltonian, occupied):
-            energies[batch] = levels
-            filled = orbitals * weights[batch, None, None]
-            system.bloch.accumulate(sums[0], filled @ orbitals.mH, phases)
-            if weighted:
-                system.bloch.accumulate(sums[1], filled * levels[:, None, :occupied] @ orbitals.mH, phases)
-        return energies.double(), [system.symmetrise.tiles(system.bloch.ungroup(s)) for s in sums]

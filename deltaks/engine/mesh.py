@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 
 import numpy as np
 import torch
@@ -70,12 +71,11 @@ class Waves:
         )
         return (x[:, None] * (y * strengths)) @ z.T
 
-    def on_mesh(self, coefficients: Tensor, shape: Shape) -> Tensor:
-        """Σ_G coefficient · exp(iG·r) on a mesh at least as fine as this one."""
-        for dim in (-3, -2):
-            n = self.shape[dim]
-            low, _, high = coefficients.split([(n + 1) // 2, 1 - n % 2, (n - 1) // 2], dim)
-            gap = list(low.shape)
-            gap[dim] = shape[dim] - low.shape[dim] - high.shape[dim]
-            coefficients = torch.cat([low, low.new_zeros(gap), high], dim)
-        return torch.fft.irfftn(coefficients[..., : (self.shape[2] + 1) // 2], shape, norm="forward")
+
+def resized(coefficients: Tensor, old: Shape, new: Shape) -> Tensor:
+    """The waves of one mesh on another: those that either cannot hold, or has at its Nyquist, are zero."""
+    i, j, k = ((min(a, b) + 1) // 2 for a, b in zip(old, new, strict=True))
+    result = coefficients.new_zeros(new[0], new[1], new[2] // 2 + 1)
+    for rows, columns in product((slice(i), slice(1 - i, None)), (slice(j), slice(1 - j, None))):
+        result[rows, columns, :k] = coefficients[rows, columns, :k]
+    return result

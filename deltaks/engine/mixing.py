@@ -1,5 +1,6 @@
 """Anderson mixing (J. ACM 12, 547 (1965)) of the fields that the terms depend on."""
 
+import math
 from collections import deque
 
 import torch
@@ -14,6 +15,9 @@ class Mixer:
     def __init__(self) -> None:
         self.changes: deque[tuple[Tensor, Tensor]] = deque(maxlen=HISTORY)
         self.last: tuple[Tensor, Tensor] | None = None
+        self.first_residual = (
+            math.inf
+        )  # of the last SCF; along a trajectory the next one starts about as well
 
     def move_on(self) -> None:
         """The fixed point has moved: the next step is not to be compared with the last."""

@@ -1,7 +1,6 @@
 """The atom pairs on which real-space operators and density matrices are stored, as tiles."""
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from deltaks.engine.geometry import Geometry, Images, cells_within
@@ -32,7 +31,9 @@ class Pairs:
         order = np.argsort(keys)
         self.first, self.second, self.shift = first[order], second[order], shift[order]
         self.overlapping = np.flatnonzero(separation[first, image][order] < 0)
-        self.distinct = np.flatnonzero((self.first != self.second) | self.shift.any(1))
+        apart = (self.first != self.second) | self.shift.any(1)
+        self.distinct, self.on_site = np.flatnonzero(apart), np.flatnonzero(~apart)
+        self.key_count = (self.atoms + 1) * self._cells  # spans every column key, the negative ones too
         self.table = np.full(self.atoms**2 * self._cells, len(keys), np.int32)
         self.table[keys[order]] = np.arange(len(keys))
         self._reversed = geometry.tensor(
@@ -58,7 +59,6 @@ class Pairs:
 
     def hermitian(self, tiles: Tensor) -> Tensor:
         """The Hermitian part of `tiles`, in double precision, with the last tile cleared."""
-        tiles = tiles.double()
-        tiles = torch.lerp(tiles, tiles[self._reversed].mT, 0.5)
+        tiles = (tiles + tiles.index_select(0, self._reversed).mT).double().div_(2)
         tiles[-1] = 0
         return tiles

@@ -27,9 +27,9 @@ class Projection:
         images = Images.around(
             system.geometry, system.geometry.numpy()[1], system.shells.radii.max() + extent
         )
-        self.sites = Sites(system, images, images.distance - extent)
+        self.sites = Sites(system, images, images.distance - extent, system.shells)
         self.batches = [
-            (batch, self.overlaps(system.geometry, batch), self.sites.elements(batch))
+            (batch, self.overlaps(system.geometry, batch), self.sites.elements(batch, self.sites, batch))
             for batch in self.sites.batches(batch_size(system.device, 5))
         ]
 

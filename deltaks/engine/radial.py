@@ -1,17 +1,19 @@
 """Atom-centred functions g(r) r^l Y_lm of finite range, tabulated on one radial grid."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from functools import cache, cached_property
 
 import numpy as np
 import torch
-from scipy.special import factorial2, spherical_jn
+from scipy.special import spherical_jn
 from torch import Tensor
 
+from deltaks.engine.splines import STEP, FineTable, Spline
 from deltaks.errors import InputError
 
-STEP, WAVE_STEP = 0.04, 0.06
+WAVE_STEP, CHUNK = 0.06, 50
 RADII = STEP * np.arange(1250)
 WAVES = WAVE_STEP * np.arange(480)
 # Sums over WAVES have the period 2π / WAVE_STEP, which must hold four of these.
@@ -26,52 +28,25 @@ def fade(x: Tensor) -> Tensor:
 
 
 @cache
-def _bessel(l: int) -> Tensor:
-    """j_l(qr) on (RADII, WAVES). The upward recurrence is far quicker than SciPy, and stable for qr > l."""
-    x = torch.outer(torch.tensor(RADII), torch.tensor(WAVES))
+def _bessel(l: int, chunk: int) -> Tensor:
+    """j_l(qr) for a chunk of RADII. The upward recurrence is quicker than SciPy, and stable for qr > l."""
+    x = torch.outer(torch.tensor(RADII[chunk * CHUNK : (chunk + 1) * CHUNK]), torch.tensor(WAVES))
     if l < 1:
         values = (x.sin() if l == 0 else x.cos()) / x
     else:
-        values = (2 * l - 1) / x * _bessel(l - 1) - _bessel(l - 2)
+        values = (2 * l - 1) * _bessel(l - 1, chunk) / x - _bessel(l - 2, chunk)
     if l >= 0:
-        small = x <= l
-        values[small] = torch.tensor(spherical_jn(l, x[small].numpy()))
+        small = x.numpy() <= l
+        values.numpy()[small] = spherical_jn(l, x.numpy()[small])
     return values
 
 
-@cache
-def bessel_kernel(l: int) -> Tensor:
-    """j_l(qr) / r^l on (RADII, WAVES)."""
-    kernel = _bessel(l) / torch.tensor(RADII**l)[:, None]
-    kernel[0] = torch.tensor(WAVES**l / factorial2(2 * l + 1))
+def bessel_kernel(l: int, length: int) -> Tensor:
+    """j_l(qr) / r^l on (the first `length` RADII, WAVES)."""
+    kernel = torch.cat([_bessel(l, chunk) for chunk in range(-(-length // CHUNK))])[:length]
+    kernel /= torch.tensor(RADII[:length] ** l)[:, None]
+    kernel[0] = torch.tensor(WAVES**l / math.prod(range(1, 2 * l + 2, 2)))
     return kernel
-
-
-class Spline:
-    """Cubic Hermite interpolation of even functions on RADII, which are zero past the table's end."""
-
-    def __init__(self, values: Tensor) -> None:
-        """`values` is (kind, radius, channel)."""
-        kinds, self.length, self.channels = values.shape
-        f = torch.cat([values[:, [2, 1]], values, values.new_zeros(kinds, 3, self.channels)], 1)
-        slope = (8 * (f[:, 3:-1] - f[:, 1:-3]) - (f[:, 4:] - f[:, :-4])) / 12
-        left, right, rise = slope[:, :-1], slope[:, 1:], f[:, 3:-2] - values
-        self.table = torch.cat([values, left, 3 * rise - 2 * left - right, left + right - 2 * rise], 2)
-        self.table[:, -1] = 0
-        self.table = self.table.flatten(0, 1)
-
-    def to(self, device: torch.device, dtype: torch.dtype = torch.float64) -> "Spline":
-        self.table = self.table.to(device, dtype)
-        return self
-
-    def __call__(self, r: Tensor, kind: Tensor) -> Tensor:
-        """(channel, …) for distances `r` and the `kind` of each, which broadcasts to them."""
-        x = (r / STEP).clamp(max=self.length - 1)
-        knot = x.detach().floor()
-        rows = self.table.index_select(0, (knot.int() + (kind * self.length).int()).flatten())
-        c0, c1, c2, c3 = rows.T.contiguous().view(4, self.channels, *r.shape)
-        t = x - knot
-        return torch.addcmul(c0, torch.addcmul(c1, torch.addcmul(c2, c3, t), t), t)
 
 
 @dataclass(frozen=True)
@@ -103,6 +78,7 @@ class Shells:
     counts: tuple[int, ...]
     values: Tensor  # (species, radial function, RADII)
     radii: np.ndarray  # (species, radial function)
+    _tables: dict[torch.device, FineTable] = field(default_factory=dict, init=False)
 
     @classmethod
     def tabulate(cls, species: Sequence[Sequence[Gaussians]], tail: float) -> "Shells":
@@ -132,20 +108,24 @@ class Shells:
         return int(np.searchsorted(self.radial_of, sum(self.counts[:l]) + n))
 
     @cached_property
+    def harmonic_of(self) -> np.ndarray:
+        """The harmonic of each slot, counted through all l."""
+        return np.concatenate([np.tile(np.arange(l * l, (l + 1) ** 2), n) for l, n in enumerate(self.counts)])
+
+    @property
+    def length(self) -> int:
+        """How many RADII it takes to pass the end of every function."""
+        return int(self.radii.max() / STEP) + 4
+
+    @cached_property
     def spectra(self) -> list[Tensor]:
         """∫ g r^(l+2) j_l(qr) dr for each l, as (species, radial function, WAVES)."""
         return [
-            g * torch.tensor(STEP * RADII ** (2 * l + 2)) @ bessel_kernel(l)
-            for l, g in enumerate(self.values.split(list(self.counts), 1))
+            g * torch.tensor(STEP * RADII[: self.length] ** (2 * l + 2)) @ bessel_kernel(l, self.length)
+            for l, g in enumerate(self.values[..., : self.length].split(list(self.counts), 1))
         ]
 
-    def low_pass(self, start: float, stop: float) -> "Shells":
-        """The same functions, within the same ranges, faded out between two wave numbers."""
-        q, r = torch.tensor(WAVES), torch.tensor(RADII)
-        weights = 2 / np.pi * WAVE_STEP * q * q * (1 - fade((q - start) / (stop - start)))
-        removed = torch.cat([f * weights @ bessel_kernel(l).T for l, f in enumerate(self.spectra)], 1)
-        ends = torch.tensor(self.radii).clamp(min=STEP)[..., None]
-        return replace(self, values=self.values - removed * fade((r / ends - 1) / TAPER + 1))
-
-    def spline(self) -> Spline:
-        return Spline(self.values[..., : int(self.radii.max() / STEP) + 4].mT)
+    def fine_table(self, device: torch.device) -> FineTable:
+        if device not in self._tables:
+            self._tables[device] = FineTable(Spline(self.values[..., : self.length].mT), device)
+        return self._tables[device]

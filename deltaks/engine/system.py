@@ -49,20 +49,16 @@ class System:
         cells = cells[len(cells) // 2 + 1 :]
         return cells, np.cos(2 * np.pi * cells @ self.mesh_kpoints.T).mean(1) ** 2
 
+    def repeats_within(self, radius: float) -> bool:
+        cells, repeats = self.repeats(radius)
+        return bool((repeats[np.linalg.norm(cells @ self.geometry.numpy()[0], axis=1) < radius] > 0.5).any())
+
     def normalised(self, density: Tensor) -> Tensor:
-        return density * (2 * self.crystal.occupied / (density * self.overlap).sum())
+        return density * (self.crystal.electrons / (density * self.overlap).sum())
 
     def atomic_density(self) -> Tensor:
         """The density matrix of free atoms."""
         crystal, density = self.crystal, self.zeros()
-        atoms = np.arange(len(crystal))
         filled = np.array([s.occupations(self.shells) for s in crystal.species])[crystal.kinds]
-        density[self.pairs.find(atoms, atoms, np.zeros(3, int))] = self.geometry.tensor(filled).diag_embed()
+        density[self.pairs.on_site] = self.geometry.tensor(filled).diag_embed()
         return self.normalised(density)
-
-    def carried_over(self, other: "System", density: Tensor) -> Tensor:
-        """The density matrix of `other`, the same atoms a short move away, on this system's pairs."""
-        cells = np.rint(self.geometry.numpy()[1] - other.geometry.numpy()[1]).astype(int)
-        first, second = self.pairs.first, self.pairs.second
-        old = other.pairs.find(first, second, self.pairs.shift + cells[second] - cells[first])
-        return self.normalised(density[self.geometry.tensor(np.append(old, len(other.pairs)))])

@@ -6,7 +6,8 @@ import torch
 from torch import Tensor
 
 from deltaks.engine.harmonics import gaunt, solid_harmonics
-from deltaks.engine.radial import STEP, WAVE_STEP, WAVES, Shells, Spline, bessel_kernel
+from deltaks.engine.radial import STEP, WAVE_STEP, WAVES, Shells, bessel_kernel
+from deltaks.engine.splines import Spline
 
 
 class TwoCentre:
@@ -19,14 +20,15 @@ class TwoCentre:
         weights = 8 * WAVE_STEP * q * q * (q * q / 2 if kinetic else 1)
         length = int((left.radii.max() + right.radii.max()) / STEP) + 4
         tables, self.couplings = [], {}
+        kernels = [bessel_kernel(l, length) for l in range(len(self.left) + len(self.right) - 1)]
         for l1, f1 in enumerate(left.spectra):
             for l2, f2 in enumerate(right.spectra):
                 product = (f1[:, None, :, None] * weights * f2[:, None]).flatten(2, 3).flatten(0, 1)
                 for l in range(abs(l1 - l2), l1 + l2 + 1, 2):
-                    tables.append(product @ bessel_kernel(l)[:length].T)
+                    tables.append(product @ kernels[l].T)
                     self.couplings[l1, l2, l] = (-1) ** ((l1 - l2 - l) // 2) * gaunt(l1, l2, l).to(device)
         self.widths = [table.shape[1] for table in tables]
-        self.spline = Spline(torch.cat(tables, 1).mT).to(device)
+        self.spline = Spline(torch.cat(tables, 1).to(device).mT)
 
     def __call__(self, vectors: Tensor, left_kind: Tensor, right_kind: Tensor) -> Tensor:
         """(vector, left slot, right slot), for (vector, 3) and the species at each end."""

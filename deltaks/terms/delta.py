@@ -49,10 +49,7 @@ class ElectronicDelta(Term):
         return self.model.electronic(field, self.kinds)
 
     def check(self, field: Tensor) -> None:
-        system = self.projection.system
-        cells, repeats = system.repeats(SHORTEST_REPEAT)
-        near = np.linalg.norm(cells @ system.geometry.numpy()[0], axis=1) < SHORTEST_REPEAT
-        if not (repeats[near] > 0.5).any():
+        if not self.projection.system.repeats_within(SHORTEST_REPEAT):
             self.model.check_bonding(field, self.kinds)
 
     def _couplings(self, field: Tensor) -> Tensor:

@@ -20,6 +20,8 @@ METRIC_FLOOR = 1.0  # bohr², added to the Coulomb kernel so that short waves co
 
 
 class DensityFunctionals(Term):
+    """Its field is the real and imaginary parts of ρ(G)."""
+
     def __init__(
         self, collocation: Collocation, functionals: Sequence[Functional], expensive: bool = False
     ) -> None:
@@ -32,15 +34,17 @@ class DensityFunctionals(Term):
         i, j, k = ((axis / n) ** 2 for axis, n in zip(waves.axes, waves.shape, strict=True))
         inner = i[:, None, None] + j[:, None] + k < MEASURED**2  # the same waves at any strain, for the mixer
         self.measured = (inner & (squares > 0)).flatten().nonzero()[:, 0]
-        self.metric = metric.flatten()[self.measured].sqrt()
+        self.metric = metric.flatten()[self.measured, None].sqrt()
 
     @staticmethod
     def _total(parts: Sequence[Callable[[Tensor], Tensor]], field: Tensor) -> Tensor:
-        coefficients = torch.fft.rfftn(field, norm="forward")
-        return torch.stack([part(coefficients) for part in parts]).sum()
+        return torch.stack([part(torch.view_as_complex(field)) for part in parts]).sum()
+
+    def _potential(self, gradient: Tensor) -> Tensor:
+        return torch.view_as_complex(gradient / self.waves.weights.clamp(min=1)[..., None])
 
     def field(self, density: Tensor) -> Tensor:
-        return self.collocation.density(density)
+        return torch.view_as_real(self.collocation.density(density))
 
     def energy(self, field: Tensor) -> Tensor:
         return self._total(self.parts, field)
@@ -49,8 +53,8 @@ class DensityFunctionals(Term):
         with torch.enable_grad():
             field = field.detach().requires_grad_()
             energy = self.energy(field)
-            (potential,) = torch.autograd.grad(energy, field)
-        return energy.detach(), self.collocation.operator(potential)
+            (gradient,) = torch.autograd.grad(energy, field)
+        return energy.detach(), self.collocation.operator(self._potential(gradient))
 
     def operator(self, field: Tensor) -> Tensor:
         return self.energy_and_operator(field)[1]
@@ -59,9 +63,8 @@ class DensityFunctionals(Term):
         waves, field = Waves(geometry, self.waves.shape), field.detach().requires_grad_()
         yield self._total([functional(waves) for functional in self.functionals], field)
         assert field.grad is not None  # the caller's backward pass has left the potential there
-        yield from self.collocation.variations(geometry, density, field.grad)
+        yield from self.collocation.variations(geometry, density, self._potential(field.grad))
 
     def step(self, residual: Tensor) -> tuple[Tensor, Tensor]:
-        coefficients = torch.fft.rfftn(residual, norm="forward")
-        step = torch.fft.irfftn(coefficients * self.damping, residual.shape, norm="forward")
-        return step, torch.view_as_real(coefficients.flatten()[self.measured] * self.metric).flatten()
+        error = residual.view(-1, 2).index_select(0, self.measured) * self.metric
+        return residual * self.damping[..., None], error.view(-1)

@@ -14,6 +14,7 @@ from torch import Tensor
 from deltaks.engine.fock import PairSum
 from deltaks.engine.geometry import Geometry, integer_box
 from deltaks.engine.radial import fade
+from deltaks.engine.smoothing import low_pass
 from deltaks.engine.system import System
 from deltaks.engine.term import Term
 
@@ -22,10 +23,13 @@ BOX = 32  # points a side of the mesh on which the kernel's singularity is smoot
 SPLIT = 0.3  # in 1 / mesh step: erfc(SPLIT r)/r fits that mesh, and the rest of 1/r needs no smoothing
 
 Window = tuple[float, float]
-NEAR, MIDDLE = (0.5, 5.0), (4.0, 8.5)  # bohr over which one layer hands over to the next
-SPACINGS = 1.6, 2.5, 3.9  # of the three layers' meshes, in steps of the density's default mesh
-WIDEST = 0.53, 0.78, 1.1  # and at most this many bohr
-SMOOTHING = 0.85, 1.45  # on each mesh the basis fades out between these multiples of π / spacing
+# Each layer's mesh step: over that of the density's default mesh, and at least and at most in bohr.
+SPACINGS = (1.8, 0.0, 0.55), (2.4, 0.55, 0.78), (3.6, 0.9, 1.1)
+NEAR, MIDDLE = (0.65, 6.4), (3.5, 7.7)  # in its own mesh steps, the distances over which a layer fades in
+SHORTEST_NEAR = 4.0  # bohr; the middle layer must not see the inside of an atom
+# On each mesh the basis fades out between these multiples of π / spacing. The second pair is for a middle
+# layer that is coarse for the basis: its mesh would otherwise pull on hard atoms.
+SMOOTHING, STRONG_SMOOTHING = (0.85, 1.45), (0.75, 1.25)
 SHORTEST_RANGE, RANGE_FADE = 15.0, 4.0
 # A kernel longer than this means a crystal so small that the far layer holds repeats of the whole exchange
 # hole. What smoothing takes from their norm would then show in the levels, so it starts at shorter waves.
@@ -85,10 +89,21 @@ def kernel_range(crystal_volume: float) -> float:
 def layers(cutoff: float, radius: float) -> list[Layer]:
     """For basis functions whose density needs `cutoff`, and a kernel that ends at `radius`."""
     step = math.pi / math.sqrt(2 * cutoff)
-    near, middle, far = (min(step * n, most) for n, most in zip(SPACINGS, WIDEST, strict=True))
-    end = radius - RANGE_FADE, radius
-    smoothing = CROWDED_SMOOTHING if radius > CROWDED_RANGE else SMOOTHING
-    return [Layer(near, None, NEAR), Layer(middle, NEAR, MIDDLE), Layer(far, MIDDLE, end, smoothing)]
+    near, middle, far = (min(max(n * step, least), most) for n, least, most in SPACINGS)
+    first, second = (
+        (NEAR[0] * middle, max(NEAR[1] * middle, SHORTEST_NEAR)),
+        (MIDDLE[0] * far, MIDDLE[1] * far),
+    )
+    return [
+        Layer(near, None, first),
+        Layer(middle, first, second, STRONG_SMOOTHING if middle > 2.6 * step else SMOOTHING),
+        Layer(
+            far,
+            second,
+            (radius - RANGE_FADE, radius),
+            CROWDED_SMOOTHING if radius > CROWDED_RANGE else SMOOTHING,
+        ),
+    ]
 
 
 class ExactExchange(Term):
@@ -100,7 +115,7 @@ class ExactExchange(Term):
         self.sums = [
             PairSum(
                 system,
-                system.shells.low_pass(*(math.pi / layer.spacing * x for x in layer.smoothing)),
+                low_pass(system.shells, *(math.pi / layer.spacing * x for x in layer.smoothing)),
                 np.ceil(lengths / layer.spacing).astype(int).tolist(),
                 layer.kernel,
                 layer.outer[1],

@@ -8,6 +8,7 @@ from pyscf.pbc import gto
 from deltaks import build_cell
 from deltaks.calculation import Calculation
 from deltaks.engine.eigensolver import Eigensolver
+from deltaks.engine.filling import fill
 from deltaks.settings import Settings
 from deltaks.terms.ewald import Ewald
 
@@ -22,7 +23,9 @@ def test_operators_are_derivatives_of_energies(triclinic, method):
         noise = torch.randn(system.overlap.shape, generator=generator) * system.overlap.abs().amax(
             (1, 2), True
         )
-        return Eigensolver(system, system.kpoints).occupy(system.pairs.hermitian(noise), False)[1][0]
+        return fill(
+            Eigensolver(system, system.kpoints), system.weights, system.pairs.hermitian(noise)
+        ).density
 
     density = 0.9 * system.atomic_density() + 0.02 * random_density()
     change = 0.002 * (random_density() - density)

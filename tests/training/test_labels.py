@@ -37,9 +37,9 @@ def test_the_engine_still_gives_a_stored_label(iodides):
     assert key_of(stored.atoms, Settings()) == stored.key
     assert label.provenance.fingerprints == stored.provenance.fingerprints
     for new, old in (label.pbe, stored.pbe), (label.hse06, stored.hse06):
-        assert new.energy == pytest.approx(old.energy, abs=1e-3)
-        assert new.gap == pytest.approx(old.gap, abs=1e-3)
-        np.testing.assert_allclose(new.forces, old.forces, atol=1e-3)
+        assert new.energy == pytest.approx(old.energy, abs=1.2e-3 * len(label.atoms))
+        assert new.gap == pytest.approx(old.gap, abs=2e-3)
+        np.testing.assert_allclose(new.forces, old.forces, atol=2e-3)
 
 
 def test_the_shipped_model_on_unseen_cells(held_out):

@@ -7,9 +7,11 @@ from ase.neighborlist import neighbor_list
 from hypothesis import given
 from hypothesis import strategies as st
 
+from deltaks.crystals.assembly import assemble
+from deltaks.crystals.prototypes import NAMES, prototype
 from deltaks.errors import InputError
 from deltaks.structures import check_structure
-from deltaks.training.sampling import PHASES, delta_phase, perovskite, sample
+from deltaks.training.sampling import disturbed, sample
 
 ELEMENTS = [["Cs"], ["Sn", "Pb"], ["Cl", "Br", "I"]]
 
@@ -24,16 +26,35 @@ def space_group(atoms):
     "name, group", [("tetragonal", "P4/mbm"), ("antiphase", "R-3c"), ("orthorhombic", "Pnma")]
 )
 def test_tilts_give_glazers_space_groups_and_keep_the_bonds(name, group):
-    atoms = perovskite(PHASES[name], np.radians([10 * (kind != "0") for kind in PHASES[name].tilts]))
+    atoms = prototype(name, np.radians([10] * 3))
     assert space_group(atoms) == group
     first, distance = neighbor_list("id", atoms, 1.1)
     assert distance[atoms.get_tags()[first] == 1] == pytest.approx(np.ones(6 * len(atoms) // 5), abs=0.01)
 
 
-def test_the_delta_phase_has_octahedra():
-    atoms = delta_phase()
-    assert space_group(atoms) == "Pnma"
-    assert np.bincount(neighbor_list("i", atoms, 1.15))[atoms.get_tags() == 1].tolist() == [6] * 4
+@pytest.mark.parametrize("name", NAMES)
+def test_prototypes_are_neutral_and_their_metals_have_octahedra(name):
+    atoms = prototype(name)
+    assert atoms.get_initial_charges().sum() == 0
+    bonds = np.bincount(neighbor_list("i", atoms, 1.15), minlength=len(atoms))[atoms.get_tags() % 2 == 1]
+    assert set(bonds) <= {{"tetrahalide": 4, "cotunnite": 7}.get(name, 6)}
+
+
+@pytest.mark.parametrize(
+    "name, group", [("delta", "Pnma"), ("dimer", "P6_3/mmc"), ("isolated", "R-3c"), ("double", "Fm-3m")]
+)
+def test_prototypes_have_their_space_groups(name, group):
+    assert space_group(prototype(name)) == group
+
+
+@given(st.integers(0, 2**31), st.sampled_from(["MA", "FA"]))
+def test_molecules_stay_whole(seed, ion):
+    cold = assemble(prototype("cubic"), [ion, "Pb", "I", "I", "I"], seed)
+    rng = np.random.default_rng(seed)
+    cold.wrap()
+    for atoms in cold, disturbed(cold, rng), next(sample(rng, [[ion], ["Pb"], ["Cl"]], ["cubic"])):
+        check_structure(atoms)
+        assert len(neighbor_list("d", atoms, {("C", "N"): 1.7, ("C", "H"): 1.3, ("N", "H"): 1.3})) == 14
 
 
 @given(st.integers(0, 2**31))

@@ -1,0 +1,157 @@
+"""The jobs that `speed.py` times, each in a process of its own. A job prints one JSON object."""
+
+import json
+import resource
+import sys
+import time
+from collections.abc import Callable
+
+import numpy as np
+from cells import rattled, timed_cell
+
+STOCK_MESH = 2, 2, 2
+
+
+def gpaw(name: str) -> dict:
+    from gpaw import GPAW, PW, FermiDirac
+
+    atoms, mesh = timed_cell(name)
+    mode = PW(800 if "N" in atoms.symbols else 600)
+    atoms.calc = GPAW(mode=mode, xc="PBE", kpts=mesh, occupations=FermiDirac(0.001), txt=None)
+    return {"largest force": abs(atoms.get_forces()).max(), "pressure": -atoms.get_stress()[:3].mean()}
+
+
+def stock() -> dict:
+    from ase.units import Hartree
+    from pyscf.pbc import dft, gto
+
+    from deltaks import build_cell
+    from deltaks.defaults import CUTOFFS
+
+    ours = build_cell(rattled("CsPbI3"))
+    cell = gto.M(
+        atom=ours.atom,
+        a=ours.a,
+        unit="Bohr",
+        basis=ours.basis,
+        pseudo=ours.pseudo,
+        ke_cutoff=CUTOFFS["I"],
+        verbose=0,
+    )
+    results, density, start = {}, None, time.process_time()
+    # HSE06 starts from PBE's density, as ours does, and its time includes that SCF.
+    for method in "pbe", "hse06":
+        mean_field = dft.KRKS(cell, cell.make_kpts(STOCK_MESH), xc=method)
+        mean_field.conv_tol, mean_field.conv_check = 1e-6, False
+        mean_field.kernel(density)
+        assert mean_field.converged
+        density, solved = mean_field.make_rdm1(), time.process_time()
+        if method == "pbe":
+            gradients = mean_field.Gradients()
+            gradients.kernel()
+            gradients.get_stress()
+        results[method] = {"energy": mean_field.e_tot * Hartree, "processor": time.process_time() - start}
+        start += time.process_time() - solved
+    return results
+
+
+def ours(name: str, method: str, mesh: str = "peer", device: str = "cpu") -> dict:
+    """Energy, forces and stress. Stock PySCF has no hybrid stress, so beside it HSE06 stops early."""
+    from deltaks.calculators import DeltaKS
+
+    atoms, peers = timed_cell(name)
+    steps: list[float] = []
+    kpts = {"peer": {"size": peers}, "stock": STOCK_MESH, "default": None}[mesh]
+    start, processor = time.perf_counter(), time.process_time()
+    atoms.calc = DeltaKS(
+        method=method, kpts=kpts, device=device, progress=lambda _: steps.append(time.time())
+    )
+    results = {"energy": atoms.get_potential_energy()}
+    if (method, mesh) != ("hse06", "stock"):
+        results |= {
+            "largest force": abs(atoms.get_forces()).max(),
+            "pressure": -atoms.get_stress()[:3].mean(),
+        }
+    return results | {
+        "seconds": time.perf_counter() - start,
+        "processor": time.process_time() - processor,
+        "steps": len(steps),
+        "megabytes": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3,
+    }
+
+
+def label(name: str, device: str = "cpu") -> dict:
+    from deltaks.settings import Settings
+    from deltaks.training.labelling import compute_label
+
+    start = time.perf_counter()
+    found = compute_label(rattled(name), Settings("pbe", device=device))
+    return {"seconds": time.perf_counter() - start, "gap": found.hse06.gap, "energy": found.hse06.energy}
+
+
+def trajectory(name: str, kind: str) -> dict:
+    """Each step's time in 2 fs dynamics at 300 K, or in a relaxation."""
+    from ase.md.velocitydistribution import thermalize_momenta
+    from ase.md.verlet import VelocityVerlet
+    from ase.optimize import BFGS
+    from ase.units import fs
+
+    from deltaks.calculators import DeltaKS
+
+    atoms, times = timed_cell(name)[0], [time.perf_counter()]
+    atoms.calc = DeltaKS()
+    thermalize_momenta(atoms, 300, rng=np.random.default_rng(0))
+    run = (
+        VelocityVerlet(atoms, 2 * fs).irun(6)
+        if kind == "dynamics"
+        else BFGS(atoms, logfile=None).irun(1e-3, 6)
+    )
+    times += [time.perf_counter() for _ in run]
+    return {"first": times[1] - times[0], "later": np.median(np.diff(times)[1:])}
+
+
+def kernels(name: str) -> dict:
+    """GFLOP/s of the three costliest kernels, and of a large product in the same precision."""
+    import torch
+
+    from deltaks.calculation import Calculation
+    from deltaks.engine.products import fast_products
+    from deltaks.settings import Settings
+    from deltaks.terms.density import DensityFunctionals
+    from deltaks.terms.exchange import ExactExchange
+
+    def rate(work: Callable[[], object], flops: float | None = None) -> float:
+        with torch.profiler.profile(with_flops=True) as profile:
+            work()
+        start = time.perf_counter()
+        work()
+        seconds = time.perf_counter() - start
+        return (
+            (flops or sum(event.flops for event in profile.key_averages() if "mm" in event.key))
+            / seconds
+            / 1e9
+        )
+
+    atoms, settings = timed_cell(name)[0], Settings("hse06")
+    run = Calculation(settings.cell(atoms, settings.options()), settings.kpoints(atoms), settings.options())
+    density, mesh, size = (
+        run.system.atomic_density(),
+        run.term(DensityFunctionals).collocation,
+        len(run.crystal.slots),
+    )
+    real, matrices = torch.randn(3000, 3000), torch.randn(8, size, size, dtype=torch.complex64)
+    matrices, large = matrices + matrices.mH, torch.randn(1500, 1500, dtype=torch.complex64)
+    with fast_products():
+        peak = rate(lambda: real @ real)
+    return {
+        "real product": peak,
+        "complex product": rate(lambda: large @ large, 8 * 1500**3),
+        "mesh": rate(lambda: mesh.operator(mesh.density(density))),
+        "exchange": rate(lambda: run.term(ExactExchange).operator(density)),
+        # Tridiagonalisation, its eigenvectors and their back-transformation: 16/3 + 4/3 + 8.
+        "diagonalisation": rate(lambda: torch.linalg.eigh(matrices), 8 * 44 / 3 * size**3),
+    }
+
+
+if __name__ == "__main__":
+    print(json.dumps(globals()[sys.argv[1]](*sys.argv[2:])))

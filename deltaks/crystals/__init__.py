@@ -1,0 +1,1 @@
+"""Idealised halide crystals, made from their ions."""
