@@ -10,9 +10,9 @@ import numpy as np
 
 from deltaks.engine.radial import WAVE_STEP, WAVES
 from deltaks.engine.species import Species, basis_shells
-from deltaks.errors import InputError
 
 BASIS = "deltaks-dzp"
+OTHER_BASIS = "gth-dzvp-molopt-sr"  # what BASIS means for an element that has none of ours
 PSEUDO = "gth-pbe"
 TAIL = 1e-3  # the share of its norm that a default basis function loses when it is given a finite range
 # fmt: off
@@ -33,11 +33,9 @@ def _table() -> dict[str, list[Any]]:
     return json.loads((Path(__file__).parent / "engine" / "basis.json").read_text(encoding="utf-8"))
 
 
-def default_basis(symbols: Iterable[str]) -> dict[str, list[Any]]:
+def default_basis(symbols: Iterable[str]) -> dict[str, Any]:
     """The default basis of these elements, as PySCF's `Cell.basis` takes it."""
-    if missing := sorted(set(symbols) - set(_table())):
-        raise InputError(f"no default basis for {', '.join(missing)}: name one, such as gth-dzvp-molopt-sr")
-    return {symbol: _table()[symbol] for symbol in symbols}
+    return {symbol: _table().get(symbol, OTHER_BASIS) for symbol in symbols}
 
 
 def default_pseudo(symbols: Iterable[str]) -> dict[str, str]:

@@ -65,11 +65,13 @@ class Integral(torch.autograd.Function):
     """The mean of a GGA's energy density over a mesh, from the Fourier coefficients of (ρ, ∇ρ)."""
 
     @staticmethod
-    def forward(ctx: Any, coefficients: Tensor, waves: Waves, shape: Shape, functional: str) -> Tensor:
-        device, count = coefficients.device, math.prod(shape)
+    def forward(
+        ctx: Any, density: Tensor, gradient: Tensor, waves: Waves, shape: Shape, functional: str
+    ) -> Tensor:
+        device, count = density.device, math.prod(shape)
         fields = torch.empty(4, *shape, device=device)
-        for field, part in zip(fields, coefficients, strict=True):
-            torch.fft.irfftn(resized(part, waves.shape, shape), shape, norm="forward", out=field)
+        for field, part in zip(fields, [density, *gradient], strict=True):
+            field.copy_(torch.fft.irfftn(resized(part, waves.shape, shape), shape, norm="forward"))
         total, table = torch.zeros((), dtype=torch.float64, device=device), _table(functional, device)
         for part in fields.view(4, -1).split(batch_size(device, CHUNK, 256), 1):
             total += energy_density(table, part.clone(), part).sum(dtype=torch.float64)
@@ -77,17 +79,18 @@ class Integral(torch.autograd.Function):
         return total / count
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None, None]:  # type: ignore[override]
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
         parts = [
             resized(torch.fft.rfftn(d, norm="forward"), ctx.shape, ctx.waves.shape) for d in ctx.derivatives
         ]
-        return torch.stack(parts).mul_((grad * ctx.waves.weights.detach()).float()), None, None, None
+        total = torch.stack(parts).mul_((grad * ctx.waves.weights.detach()).float())
+        return total[0].to(torch.complex128), total[1:], None, None, None
 
 
 def exchange_correlation(functional: str, shape: Shape, waves: Waves) -> Callable[[Tensor], Tensor]:
     """Integrates on a mesh of its own: a GGA has much shorter waves than the density it is made from."""
-    derivatives = torch.cat([torch.ones_like(waves.squares)[None].float(), 1j * waves.vectors.float()])
-    volume = waves.geometry.volume
+    derivative, volume = 1j * waves.vectors.float(), waves.geometry.volume
+    # Rounding the density's few large coefficients to single precision would show in finite differences.
     return lambda density: (
-        volume * Integral.apply(derivatives * density.to(torch.complex64), waves, shape, functional)
+        volume * Integral.apply(density, derivative * density.to(torch.complex64), waves, shape, functional)
     )

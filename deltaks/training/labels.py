@@ -14,12 +14,13 @@ from ase.calculators.singlepoint import SinglePointCalculator
 
 from deltaks.errors import InputError
 
-FORMAT = 1
+FORMAT = 2
+OWN_SOURCE = "deltaks"
 
 
 @dataclass(frozen=True, eq=False)
 class Result:
-    """What one method gives for a structure, in ASE's units."""
+    """What one method gives for a structure, in ASE's units. What another code did not give is NaN."""
 
     energy: float
     forces: np.ndarray
@@ -37,6 +38,12 @@ class Provenance:
     fingerprints: dict[str, str]
     cutoff: float
     version: str
+    source: str = OWN_SOURCE  # labels of one source share their zero of energy for each element
+    target: str = "HSE06"  # the functional of the label's first result
+
+    @property
+    def imported(self) -> bool:
+        return not self.source.startswith(OWN_SOURCE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,9 +90,8 @@ class LabelStore:
 
     def add(self, label: Label) -> None:
         atoms, hse06 = label.atoms.copy(), label.hse06
-        atoms.calc = SinglePointCalculator(
-            atoms, energy=hse06.energy, forces=hse06.forces, stress=hse06.stress
-        )
+        known = {name: getattr(hse06, name) for name in ("energy", "forces", "stress")}
+        atoms.calc = SinglePointCalculator(atoms, **{k: v for k, v in known.items() if np.isfinite(v).all()})
         data = {
             "provenance": asdict(label.provenance),
             "kpoints": label.kpoints,
@@ -96,7 +102,8 @@ class LabelStore:
         for name, result in ("hse06", hse06), ("pbe", label.pbe):
             data[name] = asdict(result) | {"bands": result.bands.astype(np.float32)}
         family = "phase " + str(label.atoms.info.get("family", "given"))
-        searchable = {"key": label.key, "label_format": FORMAT, "gap": hse06.gap, "family": family}
+        searchable = {"key": label.key, "label_format": FORMAT, "family": family}
+        searchable |= {"gap": hse06.gap} if np.isfinite(hse06.gap) else {}
         self.database.write(atoms, searchable, data)
 
     def read(self) -> list[Label]:
@@ -111,6 +118,8 @@ class LabelStore:
             hse06, pbe = (
                 Result(**data[m] | {"bands": data[m]["bands"].astype(float)}) for m in ("hse06", "pbe")
             )
+            if row.label_format == 1:  # its exchange lost 1 meV an atom on the coarse meshes
+                data["provenance"]["source"] = f"{OWN_SOURCE} 0.1"
             labels[row.key] = Label(
                 row.key, atoms, Provenance(**data["provenance"]), data["kpoints"], data["band_kpoints"],
                 data["mesh_points"], data["occupied"], hse06, pbe,
