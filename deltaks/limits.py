@@ -26,11 +26,11 @@ def estimate_memory(crystal: Crystal, meshes: Meshes, method: str) -> float:
         return float((4 * math.pi / 3 * radius**3).sum() / volume)
 
     functions, points = within((radii + BLOCK_MARGIN) * (radii > 0)), math.prod(meshes.shape())
-    collocation = 4 * points * functions * (1 + functions / 400)
-    grids = 400 * math.prod(meshes.shape(HYBRID_XC_CUTOFF if hybrid else XC_CUTOFF)) + 200 * points
+    collocation = 4 * functions * (points + math.prod(meshes.shape(meshes.soft_share)) * functions / 600)
+    grids = 100 * math.prod(meshes.shape(HYBRID_XC_CUTOFF if hybrid else XC_CUTOFF)) + 400 * points
     neighbours = within(radii.max(1) + radii.max(1).mean() + reach(method, meshes))
     tile, atoms = 8 * shells.size**2, len(crystal)
-    tiles = tile * (12 * atoms * neighbours + 5 * atoms * (1.3 * neighbours + 2 * atoms))
+    tiles = tile * (16 * atoms * neighbours + 5 * atoms * (1.3 * neighbours + 2 * atoms))
     dense = (
         16 * 12 * max(2 * (atoms * shells.size) ** 2, eigensolver.BATCH_ELEMENTS) + eigensolver.CACHE_BYTES
     )

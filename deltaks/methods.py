@@ -40,10 +40,15 @@ class Meshes:
     def shape(self, factor: float = 1.0) -> Shape:
         return mesh_shape(self.lattice, factor * self.cutoff)
 
+    @property
+    def soft_share(self) -> float:
+        """The cutoff of the mesh for smooth copies of the basis, over the density's."""
+        share = SOFT_CUTOFF / min(self.basis_cutoff, self.cutoff)
+        return share if share * LEAST_SAVING < 1 else 1.0
+
     def collocation(self, system: System) -> Collocation:
-        share = min(SOFT_CUTOFF / min(self.basis_cutoff, self.cutoff), 1)
-        coarse = self.shape(share if share * LEAST_SAVING < 1 else 1)
-        return Collocation(system, self.shape(), coarse, math.sqrt(2 * share * self.cutoff))
+        share = self.soft_share
+        return Collocation(system, self.shape(), self.shape(share), math.sqrt(2 * share * self.cutoff))
 
     @property
     def exchange_range(self) -> float:

@@ -157,15 +157,8 @@ if __name__ == "__main__":
     ]
     for file, atoms in jobs[arguments.share[0] :: arguments.share[1]]:
         settings, start = Settings("pbe", kspacing=kspacing(atoms), device=arguments.device), time.time()
-        (outcome,) = label_all([atoms], settings, LabelStore(arguments.folder / file))
-        result = (
-            outcome if outcome is None or isinstance(outcome, DeltaKSError) else f"{outcome.hse06.gap:.3f} eV"
-        )
-        print(
-            file,
-            atoms.info["family"],
-            atoms.get_chemical_formula(),
-            result,
-            f"{time.time() - start:.1f} s",
-            flush=True,
-        )
+        for _, outcome in label_all([atoms], settings, LabelStore(arguments.folder / file)):
+            result = outcome if isinstance(outcome, DeltaKSError) else f"{outcome.hse06.gap:.3f} eV"
+            print(
+                file, atoms.info["family"], atoms.symbols, result, f"{time.time() - start:.1f} s", flush=True
+            )

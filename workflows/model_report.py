@@ -1,33 +1,60 @@
 """A Δ-model's table of errors, parity plots and card."""
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
 from matplotlib.figure import Figure
 
 from deltaks.model.functional import DeltaModel
 from deltaks.training.evaluation import DISPLAY, METHODS, Evaluation
+from deltaks.training.labels import Label
 
 COLOURS = {"delta": "#0b5394", "line": "#e69138", "pbe": "#999999"}
 
 
 def _row(title: str, errors: dict[str, float]) -> str:
-    cells = (f"{errors[name] / unit:.{4 if unit == 1 else 2}f}" for name, (_, _, unit) in DISPLAY.items())
+    cells = (
+        f"{errors[n] / unit:.{4 if unit == 1 else 2}f}" if n in errors else ""
+        for n, (_, _, unit) in DISPLAY.items()
+    )
     return f"| {title} | {' | '.join(cells)} |"
 
 
 def error_table(evaluation: Evaluation) -> str:
     """Markdown: each method on all labels, then Δ-KS on each family of them."""
+    target = evaluation.labels[0].provenance.target
     header = " | ".join(f"{title} ({unit})" for title, unit, _ in DISPLAY.values())
     seen = f"{evaluation.seen} of them were in the training set" if evaluation.seen else "none was trained on"
-    lines = [f"Mean absolute errors against HSE06 on {len(evaluation.labels)} labels; {seen}.", ""]
+    lines = [
+        f"Mean absolute errors against {target} on {len(evaluation.labels)} labels; {seen}.",
+        "",
+    ]
     lines += [f"| Method | {header} |", "| --- " * (1 + len(DISPLAY)) + "|"]
     lines += [_row(title, evaluation.errors(method)) for method, title in METHODS.items()]
     if len(families := evaluation.families) > 1:
         lines += [
             _row(f"Δ-KS, {name} ({n})", evaluation.errors("delta", name)) for name, n in families.items()
         ]
+    if coverage := evaluation.coverage():
+        shares = " and ".join(
+            f"{share:.0%} of the {name.removesuffix('s')}s" for name, share in coverage.items()
+        )
+        lines += ["", f"The 90% intervals hold {shares}."]
+    if evaluation.aligned:
+        lines += ["", f"Energy zeros were fitted on these labels for: {', '.join(evaluation.aligned)}."]
+    lines += [f"\nNo result, and in no mean: {name}: {cause}" for name, cause in evaluation.failed.items()]
     return "\n".join(lines)
+
+
+def omissions(model: DeltaModel, labels: Sequence[Label]) -> list[str]:
+    """What the fit had to leave out, by label."""
+    training, names = model.description.training, {label.key: str(label) for label in labels}
+    masked = [
+        f"No {name} in {', '.join(names[key] for key in keys)}" for name, keys in training["masked"].items()
+    ]
+    return masked + [f"Left out {name} in {cause}" for name, cause in training["failed"].items()]
 
 
 def parity_figure(evaluation: Evaluation) -> Figure:
@@ -42,7 +69,12 @@ def parity_figure(evaluation: Evaluation) -> Figure:
         for method in reversed(METHODS):
             values = (evaluation.column(method, name) - zero) / size
             axes.scatter(reference, values, s=9, color=COLOURS[method], label=METHODS[method], linewidths=0)
-        axes.axline((reference[0],) * 2, slope=1, color="black", linewidth=0.6)
+        axes.axline(
+            (np.nan_to_num(reference).sum() / max(1, np.isfinite(reference).sum()),) * 2,
+            slope=1,
+            color="black",
+            linewidth=0.6,
+        )
         suffix = f" ({unit})" if whole else f" − PBE ({unit})"
         axes.set(title=title, xlabel="HSE06" + suffix, ylabel="Predicted" + suffix)
     figure.axes[0].legend(frameon=False)
@@ -61,17 +93,22 @@ def write_card(model: DeltaModel, evaluation: Evaluation | None, folder: Path) -
     errors = "Not tested: run `deltaks test` on labels that it was not trained on."
     if evaluation:
         errors = f"{error_table(evaluation)}\n\n![Parity plots](parity.png)"
+    target, sources = training.get("target", "HSE06"), ", ".join(training.get("sources", ["deltaks"]))
+    gaps = "{:.2f} to {:.2f} eV".format(*training["gaps"]) if training["gaps"] else "none given"
+    inherited = f", on top of a model of {len(training['inherited'])}" if "inherited" in training else ""
     card = f"""# Δ-model card
 
-Corrects PBE to HSE06, self-consistently, without spin-orbit coupling.
+Corrects PBE to {target}, self-consistently, without spin-orbit coupling.
 
 | | |
 | --- | --- |
 | Elements | {", ".join(description.elements)} |
 | Basis | {description.basis if isinstance(description.basis, str) else "listed in model.json"} |
 | Pseudopotentials | {description.pseudo} |
-| Trained on | {len(training["labels"])} HSE06 labels computed by deltaks ({families}) |
-| Their HSE06 gaps | {training["gaps"][0]:.2f} to {training["gaps"][1]:.2f} eV |
+| Trained on | {len(training["labels"])} {target} labels computed by {sources} ({families}){inherited} |
+| Their gaps | {gaps} |
+| Electronic part | {description.architecture} |
+| Uncertainty | {"90% intervals, sized on held-out labels" if description.samples else "none"} |
 
 ## Errors
 
@@ -80,7 +117,7 @@ Corrects PBE to HSE06, self-consistently, without spin-orbit coupling.
 ## Limits
 
 It refuses other elements, bases and pseudopotentials, and atoms whose bonding is far from any that it was
-trained on. Its errors hold for structures like the labels. They are against HSE06 in the same basis, and so
-leave out the errors of that basis and of HSE06 itself.
+trained on. Its errors hold for structures like the labels. They leave out the errors of {target} itself and,
+where deltaks computed the labels, those of the basis.
 """
     (folder / "card.md").write_text(card, encoding="utf-8")

@@ -33,11 +33,14 @@ class Description:
     fingerprints: dict[str, str]  # of each element's basis and potential
     projectors: Projectors = field(default_factory=Projectors)
     network: Network = field(default_factory=Network)
+    architecture: str = "polynomial"  # of the electronic part; or "deepks"
+    terms: tuple[str, ...] = ()  # the polynomial's, besides the linear and quadratic ones
+    samples: int = 0  # of the weights, for the uncertainty; none if it is not calibrated
     training: dict[str, Any] = field(default_factory=dict)  # the labels' keys and the fit's settings
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Description":
         projectors = Projectors(**data["projectors"] | {"exponents": tuple(data["projectors"]["exponents"])})
         nested: dict[str, Any] = {"projectors": projectors, "network": Network(**data["network"])}
-        nested["elements"] = tuple(data["elements"])
+        nested |= {name: tuple(data.get(name, ())) for name in ("elements", "terms")}
         return cls(**data | nested)

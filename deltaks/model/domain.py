@@ -22,10 +22,12 @@ class Domain(nn.Module):
         """Each atom's distance, in units in which the farthest training atom has at most 1."""
         return (self.metrics[kinds] @ (populations - self.centres[kinds])[..., None]).norm(dim=(1, 2))
 
-    def fit(self, populations: Tensor, kinds: Tensor) -> None:
+    def fit(self, populations: Tensor, kinds: Tensor, inherited: Tensor) -> None:
+        """An `inherited` element keeps its shape, and is widened if these atoms need it."""
         for kind in kinds.unique():
-            own = populations[kinds == kind]
-            self.centres[kind] = centre = own.mean(0)
-            spread = own.T.cov(correction=0) + FLOOR**2 * torch.eye(len(centre), device=own.device)
-            metric = torch.linalg.cholesky(spread).inverse()
-            self.metrics[kind] = metric / ((own - centre) @ metric.T).norm(dim=1).max().clamp(min=3)
+            own, least = populations[kinds == kind], 1
+            if not inherited[kind]:
+                self.centres[kind], least = own.mean(0), 3
+                spread = own.T.cov(correction=0) + FLOOR**2 * torch.eye(own.shape[1])
+                self.metrics[kind] = torch.linalg.cholesky(spread).inverse()
+            self.metrics[kind] /= self(own, kind.expand(len(own))).max().clamp(min=least)

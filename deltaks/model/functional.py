@@ -1,24 +1,33 @@
 """A Δ-model: E_δ = electronic part + geometric part."""
 
+import math
 from collections.abc import Iterable, Mapping
 
 import torch
 from torch import Tensor, nn
 
 from deltaks.errors import InputError
+from deltaks.model.deepks import DeePKS
 from deltaks.model.description import Description
 from deltaks.model.domain import LIMIT, Domain
-from deltaks.model.electronic import Electronic
+from deltaks.model.electronic import Polynomial, populations
 from deltaks.model.geometric import Geometric
+from deltaks.model.uncertainty import Uncertainty
 
 
 class DeltaModel(nn.Module):
     def __init__(self, description: Description) -> None:
         super().__init__()
         self.description = description
-        self.electronic = Electronic(len(description.elements), description.projectors)
-        self.geometric = Geometric(len(description.elements), description.network)
-        self.domain = Domain(len(description.elements), self.electronic.features // 2)
+        elements, projectors = len(description.elements), description.projectors
+        self.electronic: Polynomial | DeePKS = Polynomial(elements, projectors, description.terms)
+        if description.architecture == "deepks":
+            self.electronic = DeePKS(projectors)
+        self.geometric = Geometric(elements, description.network)
+        self.domain = Domain(elements, (projectors.lmax + 1) * math.comb(len(projectors.exponents) + 1, 2))
+        self.uncertainty = None
+        if description.samples:
+            self.uncertainty = Uncertainty(description.samples, elements, self.electronic.features)
         self.requires_grad_(False)
 
     def check_elements(self, symbols: Iterable[str]) -> None:
@@ -42,9 +51,13 @@ class DeltaModel(nn.Module):
                 + f"and those of {', '.join(other)} differ: leave them unset, or use deltaks.build_cell"
             )
 
+    def distances(self, density: Tensor, kinds: Tensor) -> Tensor:
+        """How far out in the domain each atom's projected density matrix is."""
+        return self.domain(populations(density, self.description.projectors), kinds)
+
     def check_bonding(self, density: Tensor, kinds: Tensor) -> None:
         """Refuses projected density matrices that are unlike any that the model was trained on."""
-        distances = self.domain(self.electronic.populations(density), kinds)
+        distances = self.distances(density, kinds)
         if distances[atom := int(distances.argmax())] > LIMIT:
             raise InputError(
                 f"the bonding of atom {atom + 1} ({self.description.elements[kinds[atom]]}) is "
@@ -54,4 +67,4 @@ class DeltaModel(nn.Module):
 
     def kinds(self, symbols: Iterable[str]) -> Tensor:
         indices = [self.description.elements.index(symbol) for symbol in symbols]
-        return torch.tensor(indices, device=self.electronic.weights.device)
+        return torch.tensor(indices, device=self.geometric.offsets.device)

@@ -13,7 +13,7 @@ from deltaks.model.catalog import DESCRIPTION, locate
 from deltaks.model.description import Description
 from deltaks.model.functional import DeltaModel
 
-FORMAT = 1
+FORMAT = 2  # it only adds fields to format 1, whose defaults describe such a model
 WEIGHTS = "model.safetensors"
 
 
@@ -33,7 +33,7 @@ def load_model(name: str | Path | None = None) -> DeltaModel:
     folder = locate(name)
     try:
         header, weights = json.loads((folder / DESCRIPTION).read_bytes()), (folder / WEIGHTS).read_bytes()
-        if (found := header.pop("format")) != FORMAT:
+        if (found := header.pop("format")) > FORMAT:
             raise InputError(f"the model in {folder} has format {found}: it needs a newer deltaks")
         if header.pop("sha256") != hashlib.sha256(weights).hexdigest():
             raise InputError(f"the model in {folder} is damaged: its weights do not match their hash")

@@ -41,24 +41,23 @@ class Baselines:
     energy_zeros: list[float]  # without these, PBE's energies could not be compared at all
 
     @classmethod
-    def fit(cls, labels: Sequence[Label], elements: Sequence[str]) -> "Baselines":
+    def fit(cls, labels: Sequence[Label], elements: Sequence[str], source: str) -> "Baselines":
+        """Energies come from one `source`, whose zeros they take."""
+
         def regress(name: str) -> tuple[np.ndarray, np.ndarray]:
-            pbe, hse06 = (
-                [quantities(l, getattr(l, method))[name] for l in labels] for method in ("pbe", "hse06")
-            )
+            used = [l for l in labels if name != "energy" or l.provenance.source == source]
+            pbe, hse06 = ([quantities(l, getattr(l, m))[name] for l in used] for m in ("pbe", "hse06"))
             rows = [
                 np.column_stack([x, _intercepts(name, l, len(x), elements)])
-                for l, x in zip(labels, pbe, strict=True)
+                for l, x in zip(used, pbe, strict=True)
             ]
-            return np.vstack(rows), np.concatenate(hse06)
+            known = np.isfinite(np.concatenate(hse06))
+            return np.vstack(rows)[known], np.concatenate(hse06)[known]
 
         lines = {name: np.linalg.lstsq(*regress(name), rcond=1e-10)[0].tolist() for name in QUANTITIES}
         design, target = regress("energy")
-        return cls(
-            list(elements),
-            lines,
-            np.linalg.lstsq(design[:, 1:], target - design[:, 0], rcond=1e-10)[0].tolist(),
-        )
+        zeros = np.linalg.lstsq(design[:, 1:], target - design[:, 0], rcond=1e-10)[0]
+        return cls(list(elements), lines, zeros.tolist())
 
     def pbe(self, label: Label) -> dict[str, np.ndarray]:
         values = quantities(label, label.pbe)

@@ -1,17 +1,22 @@
-"""Self-consistent Δ-KS against HSE06 labels, beside the baselines."""
+"""Self-consistent Δ-KS against labels, beside the baselines."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
-from ase.units import GPa
+from ase.units import Bohr, GPa, Hartree
 
+from deltaks import uncertainty
+from deltaks.errors import ConvergenceError, DeltaKSError
+from deltaks.jobs import Runner, in_order, serial
 from deltaks.model.functional import DeltaModel
 from deltaks.training.baselines import QUANTITIES, Baselines, quantities
 from deltaks.training.labelling import result_of
-from deltaks.training.labels import Label
-from deltaks.training.train import Track, solve_like
+from deltaks.training.labels import OWN_SOURCE, Label
+from deltaks.training.offsets import offset_design
+from deltaks.training.passes import solve_like
 
 METHODS = {"delta": "Δ-KS", "line": "Line through PBE", "pbe": "PBE"}
 # Each quantity's name and unit for people, and that unit in ASE's.
@@ -22,24 +27,40 @@ DISPLAY = {
     "forces": ("Forces", "eV/Å", 1.0),
     "stress": ("Stress", "kbar", GPa / 10),
 }
+WITH_INTERVALS = "gap", "forces"
+Values = dict[str, np.ndarray]
 
 
 @dataclass(frozen=True, eq=False)
 class Evaluation:
     labels: Sequence[Label]
-    values: dict[str, list[dict[str, np.ndarray]]]  # for "hse06" and each of METHODS: each label's quantities
+    values: dict[str, list[Values]]  # for "hse06" and each of METHODS: each label's quantities
     seen: int  # how many of the labels the model was trained on
+    failed: dict[str, str]  # the labels that gave no result, which are in no mean
+    aligned: list[str]  # sources whose energy zeros are not the model's, and were fitted on these labels
 
     def column(self, method: str, name: str, family: str | None = None) -> np.ndarray:
         rows = zip(self.labels, self.values[method], strict=True)
         return np.concatenate([v[name] for label, v in rows if family in (None, label.atoms.info["family"])])
 
     def errors(self, method: str, family: str | None = None) -> dict[str, float]:
-        """Mean absolute errors, in ASE's units."""
-        return {
-            name: float(np.abs(self.column(method, name, family) - self.column("hse06", name, family)).mean())
-            for name in QUANTITIES
-        }
+        """Mean absolute errors in ASE's units, of the quantities that some label has."""
+        found = {n: self.column(method, n, family) - self.column("hse06", n, family) for n in QUANTITIES}
+        return {name: float(np.nanmean(np.abs(e))) for name, e in found.items() if np.isfinite(e).any()}
+
+    def coverage(self) -> dict[str, float]:
+        """The shares of gaps and force components that lie within their intervals."""
+        shares = {}
+        for name in (
+            set(WITH_INTERVALS) & set(self.errors("delta"))
+            if "gap interval" in self.values["delta"][0]
+            else ()
+        ):
+            errors = np.abs(self.column("delta", name) - self.column("hse06", name))
+            shares[name] = float(
+                (errors <= self.column("delta", f"{name} interval"))[np.isfinite(errors)].mean()
+            )
+        return dict(sorted(shares.items()))
 
     @property
     def families(self) -> dict[str, int]:
@@ -50,25 +71,64 @@ class Evaluation:
         return {
             "labels": len(self.labels),
             "seen_in_training": self.seen,
+            "failed": self.failed,
             "mae": {method: self.errors(method) for method in METHODS},
+            "coverage": self.coverage(),
             "by_family": {
                 name: {"labels": n} | self.errors("delta", name) for name, n in self.families.items()
             },
         }
 
 
-def evaluate(model: DeltaModel, labels: Sequence[Label], device: str, track: Track) -> Evaluation:
+def predict(model: DeltaModel, device: str, label: Label) -> Values:
+    calculation = solve_like(label, model, device)
+    result = result_of(calculation, label.band_kpoints)
+    if label.provenance.imported and len(result.bands):  # another code's gap is that on its own k-points
+        result = replace(
+            result, gap=result.bands[:, label.occupied].min() - result.bands[:, label.occupied - 1].max()
+        )
+    values = quantities(label, result)
+    if uncertainty.is_calibrated(calculation):
+        values["gap interval"] = np.array([uncertainty.gap_uncertainty(calculation) * Hartree])
+        values["forces interval"] = uncertainty.force_uncertainty(calculation).repeat(3) * Hartree / Bohr
+    return values
+
+
+def compare(
+    model: DeltaModel, labels: Sequence[Label], outcomes: Sequence[Values | DeltaKSError]
+) -> Evaluation:
     training = model.description.training
-    for label in labels:  # fails before any SCF is spent
-        model.check(label.provenance.fingerprints)
-    baselines = Baselines(**training["baselines"])
-    solved = (
-        result_of(solve_like(label, model, device), label.band_kpoints) for label in track(labels, "Testing")
+    failed = {str(l): str(o) for l, o in zip(labels, outcomes, strict=True) if isinstance(o, DeltaKSError)}
+    if len(failed) == len(labels):
+        raise ConvergenceError(": ".join(next(iter(failed.items()))))
+    labels, baselines = (
+        [label for label in labels if str(label) not in failed],
+        Baselines(**training["baselines"]),
     )
     values = {
-        "delta": [quantities(label, result) for result, label in zip(solved, labels, strict=True)],
+        "delta": [dict(outcome) for outcome in outcomes if not isinstance(outcome, DeltaKSError)],
         "hse06": [quantities(label, label.hse06) for label in labels],
         "line": [baselines.line(label) for label in labels],
         "pbe": [baselines.pbe(label) for label in labels],
     }
-    return Evaluation(labels, values, sum(label.key in training["labels"] for label in labels))
+    own = training.get("source", f"{OWN_SOURCE} 0.1")
+    other = [i for i, l in enumerate(labels) if l.provenance.source != own and np.isfinite(l.hse06.energy)]
+    sources = [labels[i].provenance.source for i in other]
+    design = offset_design([labels[i].atoms.numbers for i in other], sources)[0]
+    for method in METHODS if other else ():
+        errors = [values[method][i]["energy"] - values["hse06"][i]["energy"] for i in other]
+        for i, shift in zip(other, design @ np.linalg.lstsq(design, errors, rcond=1e-8)[0], strict=True):
+            values[method][i]["energy"] = values[method][i]["energy"] - shift
+    trained = {*training["labels"], *training.get("inherited", [])}
+    return Evaluation(
+        labels, values, sum(label.key in trained for label in labels), failed, sorted(set(sources))
+    )
+
+
+def evaluate(
+    model: DeltaModel, labels: Sequence[Label], device: str = "cpu", runner: Runner = serial
+) -> Evaluation:
+    for label in labels:  # fails before any SCF is spent
+        model.check(label.provenance.fingerprints)
+    outcomes = in_order(runner, partial(predict, model, device), labels, "Testing")
+    return compare(model.cpu(), labels, outcomes)

@@ -1,6 +1,7 @@
 """Fits the geometric part to the energies, forces and stresses that the electronic part leaves."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,97 +11,99 @@ from ase.units import Bohr, GPa, Hartree
 from torch import Tensor
 
 from deltaks.calculation import Calculation
+from deltaks.model.electronic import populations
 from deltaks.model.geometric import Geometric
 from deltaks.results import derivatives
-from deltaks.terms.delta import GeometricDelta
+from deltaks.terms.delta import ElectronicDelta, GeometricDelta
 from deltaks.training.labels import Label
+from deltaks.training.offsets import offset_design
 
 # Errors of these sizes count alike: per atom, per force component and per stress component.
-ENERGY_SCALE, FORCE_SCALE, STRESS_SCALE = (
-    1e-3 / Hartree,
-    4e-3 * Bohr / Hartree,
-    0.012 * GPa * Bohr**3 / Hartree,
-)
+ENERGY_SCALE, FORCE_SCALE = 3e-4 / Hartree, 6e-3 * Bohr / Hartree
+STRESS_SCALE = 0.012 * GPa * Bohr**3 / Hartree
 
 
 @dataclass(frozen=True)
 class Schedule:
     steps: int = 600
     shared: float = 0.3  # penalty on the square of a weight that all elements share
-    own: float = 3.0  # the same for an element's deviation from it
+    own: float = 1.0  # the same for an element's deviation from it
     seed: int = 0
 
 
 @dataclass(frozen=True, eq=False)
 class Remainder:
-    """A structure's edges, and HSE06 minus Δ-KS for it, in atomic units."""
+    """A structure's edges, and its label minus Δ-KS for it, in atomic units. What the label lacks is NaN."""
 
-    vectors: Tensor
-    centres: Tensor
-    others: Tensor
-    kinds: Tensor
+    vectors: np.ndarray
+    centres: np.ndarray
+    others: np.ndarray
+    kinds: np.ndarray
+    populations: np.ndarray
     volume: float
     energy: float
     forces: np.ndarray
     stress: np.ndarray
+    source: str
 
     @classmethod
     def of(cls, calculation: Calculation, label: Label) -> "Remainder":
-        term = calculation.term(GeometricDelta)
+        term, model = calculation.term(GeometricDelta), calculation.term(ElectronicDelta).model
+        density = calculation.solution.fields[calculation.term(ElectronicDelta)]
         found, target = derivatives(calculation), label.hse06
+        tensors = term.vectors(term.geometry), term.centres, term.others, term.kinds
+        vectors, centres, others, kinds = (tensor.cpu().numpy() for tensor in tensors)
         return cls(
-            vectors=term.vectors(term.geometry).cpu(),
-            centres=term.centres.cpu(),
-            others=term.others.cpu(),
-            kinds=term.kinds.cpu(),
+            vectors, centres, others, kinds, populations(density, model.description.projectors).cpu().numpy(),
             volume=term.geometry.volume.item(),
             energy=target.energy / Hartree - calculation.solution.energy,
             forces=(target.forces - found["forces"]) * Bohr / Hartree,
             stress=voigt_6_to_full_3x3_stress(target.stress - found["stress"]) * Bohr**3 / Hartree,
-        )
+            source=label.provenance.source,
+        )  # fmt: skip
 
 
 class Batch:
     """Many structures as one graph. The edges' features do not change, so they are differentiated once."""
 
     def __init__(self, network: Geometric, remainders: Sequence[Remainder]) -> None:
-        sizes = torch.tensor([len(r.kinds) for r in remainders])
-        starts = sizes.cumsum(0) - sizes
-        self.sizes, self.structure = sizes, torch.arange(len(sizes)).repeat_interleave(sizes)
-        self.kinds, vectors = (
-            torch.cat([getattr(r, name) for r in remainders]) for name in ("kinds", "vectors")
+        def joined(parts: Sequence[np.ndarray] | Sequence[list]) -> Tensor:
+            values = torch.tensor(np.concatenate(parts), device=network.offsets.device)
+            return values.float() if values.is_floating_point() else values
+
+        sizes = np.array([len(r.kinds) for r in remainders])
+        starts = sizes.cumsum() - sizes
+        self.sizes, self.structure = joined([sizes]), joined([np.arange(len(sizes)).repeat(sizes)])
+        self.kinds, self.vectors, self.forces = (
+            joined([getattr(r, name) for r in remainders]) for name in ("kinds", "vectors", "forces")
         )
-        self.centres = torch.cat([r.centres + start for r, start in zip(remainders, starts, strict=True)])
-        self.others = torch.cat([r.others + start for r, start in zip(remainders, starts, strict=True)])
+        self.centres = joined([r.centres + start for r, start in zip(remainders, starts, strict=True)])
+        self.others = joined([r.others + start for r, start in zip(remainders, starts, strict=True)])
         self.surroundings = network.surroundings(
-            vectors, self.centres, self.kinds[self.others], len(self.kinds)
-        ).float()
+            self.vectors, self.centres, self.kinds[self.others], len(self.kinds)
+        )
         slopes = []
-        for axis in torch.eye(3, dtype=vectors.dtype):
+        for axis in torch.eye(3, device=self.vectors.device):
             (radial, y), (d_radial, d_y) = torch.func.jvp(
-                network.edge_features, (vectors,), (axis.expand_as(vectors),)
+                network.edge_features, (self.vectors,), (axis.expand_as(self.vectors),)
             )  # type: ignore[misc]
-            slopes.append(
-                (d_radial[:, :, None] * y[:, None] + radial[:, :, None] * d_y[:, None]).flatten(1).float()
-            )
-        self.slopes, self.vectors = torch.stack(slopes, 1), vectors.float()
-        self.rows = self.centres * len(network.offsets) + self.kinds[self.others]
-        self.volumes = torch.tensor([r.volume for r in remainders], dtype=torch.float32)
-        self.energies = torch.tensor([r.energy for r in remainders], dtype=torch.float64) / sizes
-        self.forces = torch.tensor(np.concatenate([r.forces for r in remainders]), dtype=torch.float32)
-        self.stresses = torch.tensor(np.array([r.stress for r in remainders]), dtype=torch.float32)
-        members = torch.nn.functional.one_hot(self.kinds, len(network.offsets)).double()
-        self.shares = (
-            members.new_zeros(len(sizes), members.shape[1]).index_add(0, self.structure, members)
-            / sizes[:, None]
+            slopes.append((d_radial[:, :, None] * y[:, None] + radial[:, :, None] * d_y[:, None]).flatten(1))
+        self.slopes, self.rows = (
+            torch.stack(slopes, 1),
+            self.centres * len(network.offsets) + self.kinds[self.others],
+        )
+        self.volumes, self.stresses = (
+            joined([[getattr(r, n)] for r in remainders]) for n in ("volume", "stress")
         )
 
-    def errors(self, network: Geometric) -> tuple[Tensor, Tensor, Tensor]:
-        """Of the energies per atom, before the offsets, and of the forces and stresses."""
+    def predictions(self, network: Geometric) -> tuple[Tensor, Tensor, Tensor]:
+        """Energies per atom without the offsets, forces and stresses."""
         surroundings = self.surroundings.detach().requires_grad_()
         atomic = network.atomic_energies(surroundings, self.kinds)
         (pull,) = torch.autograd.grad(atomic.sum(), surroundings, create_graph=True)
-        edges = (self.slopes * pull.flatten(0, 1).flatten(1).index_select(0, self.rows)[:, None]).sum(2)
+        edges = torch.bmm(self.slopes, pull.flatten(0, 1).flatten(1).index_select(0, self.rows)[..., None])[
+            ..., 0
+        ]
         forces = (
             torch.zeros_like(self.forces).index_add(0, self.centres, edges).index_add(0, self.others, -edges)
         )
@@ -108,40 +111,62 @@ class Batch:
             0, self.structure[self.centres], self.vectors[:, :, None] * edges[:, None]
         )
         energies = torch.zeros_like(self.volumes).index_add(0, self.structure, atomic) / self.sizes
-        return (
-            energies - self.energies,
-            forces - self.forces,
-            virials / self.volumes[:, None, None] - self.stresses,
-        )
+        return energies, forces, virials / self.volumes[:, None, None]
 
 
-def fit_geometric(network: Geometric, remainders: Sequence[Remainder], schedule: Schedule) -> None:
-    """Trains `network` in place, from new weights."""
-    network.cpu().initialise(torch.Generator().manual_seed(schedule.seed))
-    batch = Batch(network, remainders)
+def force_errors(network: Geometric, remainders: Sequence[Remainder]) -> np.ndarray:
+    batch = Batch(single := deepcopy(network).float(), remainders)
+    return (batch.predictions(single)[1].detach() - batch.forces).numpy()
+
+
+def fit_geometric(
+    network: Geometric, prior: Geometric, remainders: Sequence[Remainder], free: np.ndarray, source: str,
+    schedule: Schedule, device: str,
+) -> None:  # fmt: skip
+    """Trains the `free` elements' weights on, drawn towards `prior`'s. The energy zero is `source`'s."""
+    known = np.isfinite([r.energy for r in remainders])
+    offsets = prior.offsets.numpy()
+    targets = np.nan_to_num([r.energy / len(r.kinds) - offsets[r.kinds].mean() for r in remainders])
+    design, columns = offset_design([r.kinds for r in remainders], [r.source for r in remainders])
+    design = design * known[:, None] * [name != source or free[kind] for name, kind in columns]
     # Compositions seldom fix every offset (all ABX3 have one A per B); the least ones are taken.
-    to_offsets = torch.linalg.pinv(batch.shares, rtol=1e-8)
-    network.float().requires_grad_()
+    to_offsets = np.linalg.pinv(design, rcond=1e-8)
+    beyond_offsets = np.diag(known) - design @ to_offsets
+    projector, left = (
+        torch.tensor(x, device=device).float() for x in (beyond_offsets, beyond_offsets @ targets)
+    )
+    centres = [w.to(device).float() for w in prior.parameters()]
+    movable = torch.tensor(np.append(free.all(), free), device=device)
+    batch = Batch(network.to(device).float(), remainders)
     optimiser = torch.optim.LBFGS(
-        network.parameters(), max_iter=schedule.steps, history_size=50, line_search_fn="strong_wolfe"
+        network.requires_grad_().parameters(),
+        max_iter=schedule.steps,
+        history_size=50,
+        line_search_fn="strong_wolfe",
     )
 
     def loss() -> Tensor:
         optimiser.zero_grad()
-        energies, forces, stresses = batch.errors(network)
-        energies = energies - batch.shares @ (to_offsets @ energies)
-        parts = (energies / ENERGY_SCALE, forces / FORCE_SCALE, stresses / STRESS_SCALE)
-        misfit = sum((2 * (1 + part.square()).sqrt()).sum() for part in parts)  # outliers count linearly
-        size = sum(
-            schedule.shared * w[0].square().sum() + schedule.own * w[1:].square().sum()
-            for w in network.parameters()
+        energies, forces, stresses = batch.predictions(network)
+        errors = projector @ energies - left, forces - batch.forces, stresses - batch.stresses
+        scales = ENERGY_SCALE, FORCE_SCALE, STRESS_SCALE
+        scaled = torch.cat(
+            [e.nan_to_num().flatten() / scale for e, scale in zip(errors, scales, strict=True)]
         )
-        total = torch.as_tensor(misfit + size)
+        total = (2 * scaled.square() / (1 + (1 + scaled.square()).sqrt())).sum()  # outliers count linearly
+        for weights, centre in zip(network.parameters(), centres, strict=True):
+            change = (weights - centre).square()
+            total = total + schedule.shared * change[0].sum() + schedule.own * change[1:].sum()
         total.backward()
-        return total
+        for weights in network.parameters():
+            assert weights.grad is not None
+            mask = movable[:, None] | movable if weights is network.pair else movable
+            weights.grad[~mask] = 0
+        return total.detach()
 
     optimiser.step(loss)
-    offsets = -to_offsets @ batch.errors(network)[0].detach()
-    network.double().requires_grad_(False)
-    network.couple()
-    network.offsets.copy_(offsets)
+    changes = to_offsets @ (targets - batch.predictions(network)[0].detach().cpu().numpy())
+    network.requires_grad_(False).cpu().double().couple()
+    network.offsets.copy_(prior.offsets)
+    for (name, kind), change in zip(columns, changes, strict=True):
+        network.offsets[kind] += change * (name == source)

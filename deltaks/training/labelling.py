@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from importlib.metadata import version
 
 import numpy as np
@@ -13,6 +14,7 @@ from deltaks import defaults
 from deltaks.calculation import Calculation
 from deltaks.engine.kpoints import gamma_centred, spaced
 from deltaks.errors import DeltaKSError
+from deltaks.jobs import Runner, serial
 from deltaks.results import ase_results
 from deltaks.settings import Settings
 from deltaks.training.labels import Label, LabelStore, Provenance, Result, label_key
@@ -60,18 +62,17 @@ def compute_label(atoms: Atoms, settings: Settings) -> Label:
     )
 
 
+def _label(settings: Settings, atoms: Atoms) -> Label:
+    return compute_label(atoms, settings)
+
+
 def label_all(
-    structures: Sequence[Atoms], settings: Settings, store: LabelStore
-) -> Iterator[Label | DeltaKSError | None]:
-    """For each structure: its new label, already stored; why it has none; or None if it had one before."""
-    for atoms in structures:
-        if key_of(atoms, settings) in store:
-            yield None
-            continue
-        try:
-            label = compute_label(atoms, settings)
-        except DeltaKSError as error:
-            yield error
-        else:
-            store.add(label)
-            yield label
+    structures: Sequence[Atoms], settings: Settings, store: LabelStore, runner: Runner = serial
+) -> Iterator[tuple[int, Label | DeltaKSError]]:
+    """For each structure with no label yet: its index, and its label, now stored, or why it has none."""
+    keys = {key_of(atoms, settings): index for index, atoms in enumerate(structures)}
+    missing = [index for key, index in keys.items() if key not in store]
+    for index, outcome in runner(partial(_label, settings), [structures[i] for i in missing], "Labels"):
+        if isinstance(outcome, Label):
+            store.add(outcome)
+        yield missing[index], outcome

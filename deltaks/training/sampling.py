@@ -1,6 +1,7 @@
 """Cells to label: rattled, strained, tilted and alloyed halide perovskites, and their rival phases."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import cycle, islice
 
 import numpy as np
 from ase import Atoms
@@ -13,6 +14,7 @@ from deltaks.crystals.assembly import populated, sized
 from deltaks.crystals.ions import MOLECULES, RADII, radius
 from deltaks.crystals.prototypes import NAMES, A, X, prototype
 from deltaks.errors import InputError
+from deltaks.structures import check_structure
 
 LARGEST_RADIUS = 2.05  # Å; the covalent radius of an alkali metal overstates its ion
 SHORTEST_BOND = 0.97  # of the covalent radii: a sample with a shorter contact is drawn again
@@ -113,3 +115,18 @@ def sample(
         name = str(rng.choice(possible, p=shares / shares.sum()))
         template = tilted(name, rng)
         yield warm(name, drawn(template, options[name], rng, 0.4), template, rng)
+
+
+def generate(
+    rng: np.random.Generator, count: int, structures: Sequence[Atoms], sites: Sequence[Sequence[str]],
+    phases: Sequence[str],
+) -> list[Atoms]:  # fmt: skip
+    """Disturbed copies of any `structures`, or else cells with ions, in any letter case, on the `sites`."""
+    for atoms in structures:
+        check_structure(atoms)
+    if structures:
+        return [disturbed(atoms, rng) for atoms in islice(cycle(structures), count)]
+    ions = [
+        [name.upper() if name.upper() in MOLECULES else name.capitalize() for name in site] for site in sites
+    ]
+    return list(islice(sample(rng, ions, [name.lower() for name in phases]), count))

@@ -1,105 +1,151 @@
 """From labels to a Δ-model."""
 
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Sequence
+from copy import deepcopy
 from dataclasses import asdict, dataclass, field, replace
+from functools import partial
+from typing import Any
 
+import numpy as np
 import torch
+from torch import Tensor
 
-from deltaks.calculation import Calculation
-from deltaks.errors import ConvergenceError, InputError
-from deltaks.model.description import Description
+from deltaks.errors import ConvergenceError, DeltaKSError
+from deltaks.jobs import Runner, in_order, serial
+from deltaks.model.deepks import DeePKS
 from deltaks.model.functional import DeltaModel
-from deltaks.settings import LOWEST_CUTOFF, Settings
-from deltaks.terms.delta import ElectronicDelta
-from deltaks.training.baselines import Baselines
-from deltaks.training.electronic_fit import Penalties, equations, fit_electronic
-from deltaks.training.geometric_fit import Remainder, Schedule, fit_geometric
+from deltaks.model.geometric import Geometric
+from deltaks.model.uncertainty import Uncertainty
+from deltaks.training import calibration, passes
+from deltaks.training.deepks_fit import fit_deepks
+from deltaks.training.description import describe, grown
+from deltaks.training.electronic_fit import Penalties, Ridge
+from deltaks.training.equations import Equations
+from deltaks.training.geometric_fit import Remainder, Schedule, fit_geometric, force_errors
 from deltaks.training.labels import Label
 
-# Wraps the labels of one pass, given its name, to show progress.
-Track = Callable[[Sequence[Label], str], Iterable[Label]]
-FIT_TOLERANCE = 4e-4  # bands are then good to a meV; forces need the default
-# The first fit takes only orbitals from its SCF, and they need little precision.
-ROUGH_TOLERANCE, ROUGH_KSPACING, ROUGH_CUTOFF = 4e-3, 0.36, 0.6
+DEEPKS_STEPS = 5  # of its optimiser in each round, for each of the geometric part's
+MOST_FAILURES = 0.1  # the share of labels whose SCF may fail in a pass
 
 
 @dataclass(frozen=True)
 class Recipe:
-    rounds: int = 2  # fits of the electronic part: first on PBE's orbitals, then on its own
+    rounds: int = 2  # fits of the electronic part, each on the orbitals of the last
+    architecture: str = "polynomial"
     penalties: Penalties = field(default_factory=Penalties)
     schedule: Schedule = field(default_factory=Schedule)
 
 
-def describe(labels: Sequence[Label], recipe: Recipe) -> Description:
-    """What the labels have in common. Labels with different bases or potentials cannot be fitted together."""
-    first = labels[0].provenance
-    fingerprints = first.fingerprints
-    for label in labels:
-        other = label.provenance
-        fingerprints = other.fingerprints | fingerprints
-        same_names = (other.basis, other.pseudo) == (first.basis, first.pseudo)
-        if not (same_names and other.fingerprints.items() <= fingerprints.items()):
-            raise InputError(f"{label} was computed with another basis or pseudopotential than {labels[0]}")
-    elements, gaps = tuple(sorted(fingerprints)), [label.hse06.gap for label in labels]
-    training = {
-        "recipe": asdict(recipe),
-        "families": dict(Counter(label.atoms.info["family"] for label in labels).most_common()),
-        "gaps": [min(gaps), max(gaps)],
-        "baselines": asdict(Baselines.fit(labels, elements)),
-        "labels": sorted(label.key for label in labels),
-    }
-    return Description(elements, first.basis, first.pseudo, fingerprints, training=training)
+class Training:
+    """With a `start`, its weights are the prior. If the labels add elements, the others' stay as they are."""
 
-
-def solve_like(
-    label: Label, model: DeltaModel, device: str, tolerance: float = Settings.tolerance
-) -> Calculation:
-    """Δ-KS at the label's own settings, so that errors of mesh and cutoff cancel."""
-    model.check(label.provenance.fingerprints)
-    settings = Settings(
-        model=model, cutoff=label.provenance.cutoff, device=device, tolerance=tolerance, extrapolate=True
-    )
-    options = settings.options()
-    options = replace(options, convergence=replace(options.convergence, needs_gap=False))
-    calculation = Calculation(settings.cell(label.atoms, options), label.kpoints, options)
-    try:
-        calculation.solve()
-    except ConvergenceError as error:
-        raise ConvergenceError(f"{label}: {error}") from error
-    return calculation
-
-
-def _rough(label: Label) -> Label:
-    provenance = replace(label.provenance, cutoff=max(ROUGH_CUTOFF * label.provenance.cutoff, LOWEST_CUTOFF))
-    return replace(
-        label, provenance=provenance, kpoints=Settings(kspacing=ROUGH_KSPACING).kpoints(label.atoms)
-    )
-
-
-def train(labels: Sequence[Label], recipe: Recipe, device: str, track: Track) -> DeltaModel:
-    model = DeltaModel(describe(labels, recipe))
-
-    def solved(name: str, tolerance: float) -> Iterator[tuple[Calculation, Label]]:
-        return ((solve_like(label, model, device, tolerance), label) for label in track(labels, name))
-
-    for number in range(1, recipe.rounds + 1):
-        name = f"Bands, round {number}"
-        if number == 1:
-            found = [
-                equations(solve_like(_rough(label), model, device, ROUGH_TOLERANCE), label)
-                for label in track(labels, name)
-            ]
-        else:
-            found = [equations(*pair) for pair in solved(name, FIT_TOLERANCE)]
-        model.electronic.weights.copy_(
-            fit_electronic(found, len(model.description.elements), recipe.penalties)
+    def __init__(
+        self, labels: Sequence[Label], recipe: Recipe, device: str, runner: Runner, start: DeltaModel | None
+    ) -> None:
+        self.labels, self.recipe, self.device, self.runner, self.start = labels, recipe, device, runner, start
+        description = describe(labels, recipe.architecture, start, asdict(recipe))
+        self.prior = grown(start, description, recipe.penalties) if start else DeltaModel(description)
+        self.model = DeltaModel(replace(description, samples=0))  # its geometric part is zero until the end
+        self.model.electronic = deepcopy(self.prior.electronic)
+        self.inherited = np.arange(len(description.elements)) < (
+            len(start.description.elements) if start else 0
         )
-    remainders, densities = [], []
-    for calculation, label in solved("Forces", Settings.tolerance):
-        remainders.append(Remainder.of(calculation, label))
-        densities.append(calculation.solution.fields[calculation.term(ElectronicDelta)].cpu())
-    populations = model.cpu().electronic.populations(torch.cat(densities))
-    model.domain.fit(populations, torch.cat([remainder.kinds for remainder in remainders]))
-    fit_geometric(model.geometric, remainders, recipe.schedule)
-    return model
+        self.free = self.inherited if self.inherited.all() else ~self.inherited
+        self.failed: dict[str, str] = description.training.setdefault("failed", {})
+        self.gap_samples: tuple[np.ndarray, float] | None = None
+
+    def solved(self, job: Callable[..., Any], name: str) -> tuple[list[Any], np.ndarray]:
+        """The job's results for the labels whose SCF converges, and those labels' folds."""
+        outcomes = in_order(self.runner, partial(job, self.model, self.device), self.labels, name)
+        self.model.cpu()
+        good = np.array([not isinstance(outcome, DeltaKSError) for outcome in outcomes])
+        self.failed |= {str(self.labels[i]): f"{name}: {outcomes[i]}" for i in np.flatnonzero(~good)}
+        if 1 - good.mean() > MOST_FAILURES:
+            first = good.argmin()
+            raise ConvergenceError(
+                f"{sum(~good)} labels failed; the first is {self.labels[first]}: {outcomes[first]}"
+            )
+        return [outcomes[i] for i in np.flatnonzero(good)], calibration.folds_of(self.labels)[good]
+
+    def fit_electronic(self, found: list[Equations], folds: np.ndarray, last: bool) -> None:
+        electronic, recipe = self.model.electronic, self.recipe
+        if isinstance(electronic, DeePKS):
+            return fit_deepks(
+                electronic, found, recipe.penalties, DEEPKS_STEPS * recipe.schedule.steps, self.device
+            )
+        start = self.prior.electronic.get_buffer("weights").numpy()
+        ridge = Ridge(found, self.model.description.elements, start, self.free, recipe.penalties, self.device)
+        weights, factor = ridge.fit()
+        electronic.weights.copy_(torch.tensor(weights))
+        if (
+            last
+            and len({fold for fold, e in zip(folds, found, strict=True) if len(e.gap)}) == calibration.FOLDS
+        ):
+            scale, floor = calibration.gap_scales(*calibration.held_out_gaps(ridge, folds))
+            self.gap_samples = scale * ridge.samples(factor, calibration.SAMPLES), floor
+
+    def _fit_network(self, network: Geometric, remainders: Sequence[Remainder], steps: int) -> None:
+        source, schedule = (
+            self.model.description.training["source"],
+            replace(self.recipe.schedule, steps=steps),
+        )
+        fit_geometric(network, self.prior.geometric, remainders, self.free, source, schedule, self.device)
+
+    def _fit_domain(self, remainders: Sequence[Remainder]) -> None:
+        self.model.domain = deepcopy(self.prior.domain)
+        self.model.domain.fit(*_atoms(remainders), torch.tensor(self.inherited))
+
+    def finish(self, remainders: list[Remainder], folds: np.ndarray) -> DeltaModel:
+        """Fits the geometric part and the domain; first without one fold, if there are intervals to size."""
+        model, network, steps = self.model, deepcopy(self.prior.geometric), self.recipe.schedule.steps
+        if self.start is None:
+            network.initialise(torch.Generator().manual_seed(self.recipe.schedule.seed))
+        held = [r for r, fold in zip(remainders, folds, strict=True) if fold == 0]
+        if self.gap_samples is not None and any(np.isfinite(r.forces).any() for r in held):
+            kept = [r for r, fold in zip(remainders, folds, strict=True) if fold]
+            self._fit_network(network, kept, steps * 2 // 3)
+            self._fit_domain(kept)
+            populations, kinds = _atoms(held)
+            distances = model.domain(populations, kinds).numpy()
+            self._calibrate(
+                calibration.force_scales(
+                    force_errors(network, held), distances, kinds.numpy(), len(self.free)
+                )
+            )
+            steps -= steps * 2 // 3
+        self._fit_network(network, remainders, steps)
+        self._fit_domain(remainders)
+        model.geometric = network
+        return model
+
+    def _calibrate(self, force_scales: np.ndarray) -> None:
+        assert self.gap_samples is not None
+        (samples, floor), before = self.gap_samples, self.prior.uncertainty
+        found = Uncertainty(*samples.shape)
+        found.samples.copy_(torch.tensor(samples))
+        found.force_scales.copy_(torch.tensor(force_scales))
+        found.gap_floor.fill_(floor)
+        if before is not None and not self.free.all():
+            kept = torch.tensor(self.inherited)
+            found.samples[:, kept], found.force_scales[kept] = (
+                before.samples[:, kept],
+                before.force_scales[kept],
+            )
+        self.model.uncertainty = found
+        self.model.description = replace(self.model.description, samples=len(samples))
+
+
+def _atoms(remainders: Sequence[Remainder]) -> tuple[Tensor, Tensor]:
+    populations, kinds = zip(*((r.populations, r.kinds) for r in remainders), strict=True)
+    return torch.tensor(np.concatenate(populations)), torch.tensor(np.concatenate(kinds))
+
+
+def train(
+    labels: Sequence[Label], recipe: Recipe, device: str = "cpu", runner: Runner = serial,
+    start: DeltaModel | None = None,
+) -> DeltaModel:  # fmt: skip
+    training = Training(labels, recipe, device, runner, start)
+    for number in range(1, recipe.rounds + 1):
+        job = passes.first_equations if number == 1 and start is None else passes.later_equations
+        training.fit_electronic(*training.solved(job, f"Bands, round {number}"), last=number == recipe.rounds)
+    return training.finish(*training.solved(passes.remainder, "Forces"))

@@ -13,9 +13,14 @@ from hypothesis import strategies as st
 from deltaks.engine.harmonics import rotation_matrix
 from deltaks.errors import InputError
 from deltaks.model.catalog import locate, shipped_elements
+from deltaks.model.deepks import DeePKS
+from deltaks.model.description import Projectors
+from deltaks.model.electronic import Polynomial
 from deltaks.model.storage import load_model, save_model
+from deltaks.training.description import TERMS
 
 MODEL = load_model()
+ELECTRONIC = Polynomial(1, Projectors(), TERMS), DeePKS(Projectors())
 seeds = st.integers(0, 2**31)
 
 
@@ -38,11 +43,19 @@ def test_the_geometric_part_ignores_rotations_and_reflections(seed):
     assert energies[0] == pytest.approx(energies[1], abs=1e-11)
 
 
-@given(seeds)
-def test_the_electronic_part_ignores_rotations_and_reflections(seed):
-    electronic, rotation = MODEL.electronic, torch.linalg.qr(draw(seed + 1, 3, 3))[0]
+@given(seeds, st.sampled_from(ELECTRONIC))
+def test_slopes_are_the_derivatives_of_the_invariants(seed, electronic):
+    density, u, v = draw(seed, 2, 45, 45), draw(seed + 1, 2, 45, 1), draw(seed + 2, 2, 45, 1)
+    density = density + density.mT
+    above, below = (electronic.invariants(density + step * u @ v.mT) for step in (1e-6, -1e-6))
+    np.testing.assert_allclose(electronic.slopes(density, u, v)[:, 0], (above - below) / 2e-6, atol=1e-4)
+
+
+@given(seeds, st.sampled_from(ELECTRONIC))
+def test_the_electronic_part_ignores_rotations_and_reflections(seed, electronic):
+    rotation = torch.linalg.qr(draw(seed + 1, 3, 3))[0]
     blocks = [
-        rotation_matrix(l, rotation) for l in range(electronic.lmax + 1) for _ in range(electronic.radial)
+        rotation_matrix(l, rotation) for l in range(len(electronic.spans)) for _ in range(electronic.radial)
     ]
     turn = torch.block_diag(*blocks)
     density = draw(seed, 2, len(turn), len(turn))

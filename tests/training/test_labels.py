@@ -7,10 +7,10 @@ import pytest
 from deltaks.errors import InputError
 from deltaks.model.storage import load_model
 from deltaks.settings import Settings
+from deltaks.training.description import check_alike
 from deltaks.training.evaluation import evaluate
 from deltaks.training.labelling import compute_label, key_of
 from deltaks.training.labels import LabelStore, read_labels
-from deltaks.training.train import Recipe, describe
 
 
 @pytest.fixture(scope="module")
@@ -44,7 +44,7 @@ def test_the_engine_still_gives_a_stored_label(iodides):
 
 def test_the_shipped_model_on_unseen_cells(held_out):
     chosen = held_out[:3] + [next(label for label in held_out if len(label.atoms) == 10)]
-    evaluation = evaluate(load_model(), chosen, "cpu", lambda labels, _: labels)
+    evaluation = evaluate(load_model(), chosen)
     errors = evaluation.errors("delta")
     assert errors["gap"] < 0.010 and errors["direct_gaps"] < 0.015
     assert errors["energy"] < 1e-3 and errors["forces"] < 0.007
@@ -75,4 +75,7 @@ def test_labels_in_different_bases_are_not_fitted_together(iodides):
     first = iodides[0]
     other = replace(first, provenance=replace(first.provenance, fingerprints={"I": "other"}))
     with pytest.raises(InputError, match="another basis"):
-        describe([first, other], Recipe())
+        check_alike([first, other])
+    other = replace(first, provenance=replace(first.provenance, target="PBE0"))
+    with pytest.raises(InputError, match="result of PBE0"):
+        check_alike([first, other])

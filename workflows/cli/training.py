@@ -1,6 +1,5 @@
-"""`deltaks label`, `train` and `test`."""
+"""`deltaks label`, `train`, `test` and `iterate`."""
 
-from itertools import cycle, islice
 from pathlib import Path
 from typing import Annotated
 
@@ -8,6 +7,7 @@ import typer
 
 from deltaks.errors import DeltaKSError, InputError
 from deltaks.workflows.cli import options as shared
+from deltaks.workflows.cli import parallel
 
 app = typer.Typer()
 Labels = Annotated[list[Path], typer.Argument(help="Databases that `label` wrote.")]
@@ -29,7 +29,7 @@ def label(
         ),
     ] = 0,
     seed: Annotated[int, typer.Option(min=0, help="The same seed generates the same cells.")] = 0,
-    a_site: Annotated[str, typer.Option(help="Elements on the A site of generated cells.")] = "Cs",
+    a_site: Annotated[str, typer.Option(help="Ions on the A site of generated cells; MA and FA too.")] = "Cs",
     b_site: Annotated[str, typer.Option(help="Elements on the B site.")] = "Sn,Pb",
     x_site: Annotated[str, typer.Option(help="Elements on the X site.")] = "Cl,Br,I",
     phases: Annotated[
@@ -41,43 +41,41 @@ def label(
     basis: shared.Basis = None,
     pseudo: shared.Pseudo = None,
     device: shared.Device = "cpu",
+    workers: parallel.Workers = 1,
+    threads: parallel.Threads = None,
+    cluster: parallel.Cluster = None,
+    interface: parallel.Interface = None,
     as_json: shared.Json = False,
 ) -> None:
     """HSE06 labels, with PBE at the same settings. Run it again to resume."""
     import numpy as np
 
     from deltaks.settings import Settings
-    from deltaks.structures import check_structure, read_structures
+    from deltaks.structures import read_structures
     from deltaks.training import sampling
     from deltaks.training.labelling import label_all
     from deltaks.training.labels import LabelStore
 
-    structures, rng = (
-        [atoms for file in files or [] for atoms in read_structures(file)],
-        np.random.default_rng(seed),
-    )
-    if generate and structures:
-        for atoms in structures:
-            check_structure(atoms)
-        structures = [sampling.disturbed(atoms, rng) for atoms in islice(cycle(structures), generate)]
-    elif generate:
-        elements = [[symbol.capitalize() for symbol in _listed(site)] for site in (a_site, b_site, x_site)]
-        structures = list(islice(sampling.sample(rng, elements, _listed((phases or "").lower())), generate))
+    structures = [atoms for file in files or [] for atoms in read_structures(file)]
+    if generate:
+        sites, rng = [_listed(site) for site in (a_site, b_site, x_site)], np.random.default_rng(seed)
+        structures = sampling.generate(rng, generate, structures, sites, _listed(phases or ""))
     if not structures:
         raise InputError("there is nothing to label: give structure files, or --generate N")
     settings = Settings(
         "pbe", kpts=kpts, kspacing=kspacing, cutoff=cutoff, basis=basis, pseudo=pseudo, device=device
     )
     settings.options()
-    new, failures = 0, []
-    for number, outcome in enumerate(label_all(structures, settings, LabelStore(output)), 1):
-        name = f"{number}/{len(structures)} {structures[number - 1].get_chemical_formula('metal')}"
-        if isinstance(outcome, DeltaKSError):
-            failures.append(f"{name}: {outcome}")
-            shared.errors.print(failures[-1])
-        elif outcome is not None:
-            new += 1
-            shared.errors.print(f"{name}: gap {outcome.hse06.gap:.3f} eV (PBE {outcome.pbe.gap:.3f})")
+    new, failures, store = 0, [], LabelStore(output)
+    with parallel.running(workers, threads, cluster, interface) as runner:
+        for index, outcome in label_all(structures, settings, store, runner):
+            name = f"{index + 1}/{len(structures)} {structures[index].get_chemical_formula('metal')}"
+            if isinstance(outcome, DeltaKSError):
+                failures.append(f"{name}: {outcome}")
+                shared.errors.print(failures[-1])
+            else:
+                new += 1
+                shared.errors.print(f"{name}: gap {outcome.hse06.gap:.3f} eV (PBE {outcome.pbe.gap:.3f})")
     before = len(structures) - new - len(failures)
     if as_json:
         shared.print_json({"new": new, "already_stored": before, "failed": failures})
@@ -96,15 +94,21 @@ def train(
     test: Annotated[
         list[Path] | None, typer.Option(help="Other labels, whose errors go on the card.")
     ] = None,
+    start: Annotated[str | None, typer.Option(help="A model to add elements to, or to adjust.")] = None,
+    architecture: Annotated[str, typer.Option(help="polynomial, or deepks for that paper's.")] = "polynomial",
     rounds: Annotated[
         int, typer.Option(min=1, help="Fits of the electronic part, each on the last's orbitals.")
     ] = 2,
     steps: Annotated[int | None, typer.Option(min=1, help="Optimiser steps for the geometric part.")] = None,
     overwrite: Annotated[bool, typer.Option(help="Replace a model that is already there.")] = False,
     device: shared.Device = "cpu",
+    workers: parallel.Workers = 1,
+    threads: parallel.Threads = None,
+    cluster: parallel.Cluster = None,
+    interface: parallel.Interface = None,
 ) -> None:
     """Fits a Δ-model to labels."""
-    from deltaks.model.storage import save_model
+    from deltaks.model.storage import load_model, save_model
     from deltaks.training import train as training
     from deltaks.training.evaluation import evaluate
     from deltaks.training.geometric_fit import Schedule
@@ -115,13 +119,16 @@ def train(
     output.mkdir(parents=True, exist_ok=True)
     if any(output.iterdir()) and not overwrite:
         raise InputError(f"{output} is not empty: choose another folder, or pass --overwrite")
-    recipe = training.Recipe(rounds, schedule=Schedule(**shared.given(steps=steps)))
-    model = training.train(fitted, recipe, device, shared.track)
-    save_model(model, output)
-    model_report.write_card(model, None, output)
-    print(f"{output}: a model of {', '.join(model.description.elements)}, from {len(fitted)} labels")
-    if held_out:
-        evaluation = evaluate(model, held_out, device, shared.track)
+    recipe = training.Recipe(rounds, architecture.lower(), schedule=Schedule(**shared.given(steps=steps)))
+    with parallel.running(workers, threads, cluster, interface) as runner:
+        model = training.train(fitted, recipe, device, runner, load_model(start) if start else None)
+        save_model(model, output)
+        model_report.write_card(model, None, output)
+        for line in model_report.omissions(model, fitted):
+            shared.errors.print(line)
+        print(f"{output}: a model of {', '.join(model.description.elements)}, from {len(fitted)} labels")
+        evaluation = evaluate(model, held_out, device, runner) if held_out else None
+    if evaluation:
         model_report.write_errors(evaluation, output)
         model_report.write_card(model, evaluation, output)
         print(model_report.error_table(evaluation))
@@ -135,6 +142,10 @@ def test_model(
         Path | None, typer.Option("--output", "-o", help="A folder for errors.json, parity.png and card.md.")
     ] = None,
     device: shared.Device = "cpu",
+    workers: parallel.Workers = 1,
+    threads: parallel.Threads = None,
+    cluster: parallel.Cluster = None,
+    interface: parallel.Interface = None,
     as_json: shared.Json = False,
 ) -> None:
     """Errors of self-consistent Δ-KS on labels, beside PBE's and a straight line's."""
@@ -146,7 +157,8 @@ def test_model(
     loaded, read = load_model(model), read_labels(labels)
     if output:
         output.mkdir(parents=True, exist_ok=True)
-    evaluation = evaluate(loaded, read, device, shared.track)
+    with parallel.running(workers, threads, cluster, interface) as runner:
+        evaluation = evaluate(loaded, read, device, runner)
     if output:
         model_report.write_errors(evaluation, output)
         model_report.write_card(loaded, evaluation, output)
@@ -154,3 +166,29 @@ def test_model(
         shared.print_json(evaluation.summary())
     else:
         print(model_report.error_table(evaluation))
+
+
+@app.command()
+def iterate(
+    config: Annotated[Path, typer.Argument(help="A TOML file that says what to learn.")],
+    output: Annotated[
+        Path, typer.Option("--output", "-o", help="The run's folder; give it again to resume.")
+    ],
+    device: shared.Device = "cpu",
+    workers: parallel.Workers = 1,
+    threads: parallel.Threads = None,
+    cluster: parallel.Cluster = None,
+    interface: parallel.Interface = None,
+    as_json: shared.Json = False,
+) -> None:
+    """Samples, labels, fits and tests until the validation error stops falling."""
+    from deltaks.workflows.iterate import Iteration
+    from deltaks.workflows.iterate_config import read_config
+
+    settings = read_config(config)
+    with parallel.running(workers, threads, cluster, interface) as runner:
+        summary = Iteration(settings, output, device, runner, shared.errors.print).run()
+    if as_json:
+        shared.print_json(summary)
+    else:
+        print(f"{output / 'best'}: round {summary['best']}; {len(summary['failed'])} cells got no label")

@@ -1,0 +1,48 @@
+"""The jobs that training and testing run on each label: a self-consistent Δ-KS calculation, and its use."""
+
+from dataclasses import replace
+
+from ase.units import Bohr
+
+from deltaks.calculation import Calculation
+from deltaks.engine.kpoints import sparse
+from deltaks.model.functional import DeltaModel
+from deltaks.settings import LOWEST_CUTOFF, Settings
+from deltaks.training.equations import Equations, equations
+from deltaks.training.geometric_fit import Remainder
+from deltaks.training.labels import Label
+
+FIT_TOLERANCE, FORCE_TOLERANCE = 4e-4, 1.5e-4  # bands are then good to a meV, and forces to 1 meV/Å
+# The first fit takes only orbitals from its SCF, and they need little precision.
+ROUGH_TOLERANCE, ROUGH_CUTOFF = 4e-3, 0.6
+
+
+def solve_like(
+    label: Label, model: DeltaModel, device: str, tolerance: float = Settings.tolerance
+) -> Calculation:
+    """Δ-KS at the label's own settings, so that errors of mesh and cutoff cancel."""
+    model.check(label.provenance.fingerprints)
+    settings = Settings(
+        model=model, cutoff=label.provenance.cutoff, device=device, tolerance=tolerance, extrapolate=True
+    )
+    options = settings.options()
+    options = replace(options, convergence=replace(options.convergence, needs_gap=False))
+    calculation = Calculation(settings.cell(label.atoms, options), label.kpoints, options)
+    calculation.solve()
+    return calculation
+
+
+def first_equations(model: DeltaModel, device: str, label: Label) -> Equations:
+    """For a model that is still zero."""
+    provenance = replace(label.provenance, cutoff=max(ROUGH_CUTOFF * label.provenance.cutoff, LOWEST_CUTOFF))
+    few = sparse(label.atoms.cell[:] / Bohr)
+    rough = replace(label, provenance=provenance, kpoints=min(few, label.kpoints, key=len))
+    return equations(solve_like(rough, model, device, ROUGH_TOLERANCE), label)
+
+
+def later_equations(model: DeltaModel, device: str, label: Label) -> Equations:
+    return equations(solve_like(label, model, device, FIT_TOLERANCE), label)
+
+
+def remainder(model: DeltaModel, device: str, label: Label) -> Remainder:
+    return Remainder.of(solve_like(label, model, device, FORCE_TOLERANCE), label)

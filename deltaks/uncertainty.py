@@ -1,0 +1,65 @@
+"""How far a Δ-KS gap and forces may be from HSE06's: half-widths of 90% intervals, in atomic units."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from deltaks.calculation import Calculation
+from deltaks.engine.eigensolver import Eigensolver
+from deltaks.errors import InputError
+from deltaks.model.uncertainty import Uncertainty
+from deltaks.terms.delta import ElectronicDelta
+
+
+def projected_states(
+    calculation: Calculation, kpoints: np.ndarray, count: int | None
+) -> tuple[Tensor, Tensor]:
+    """Energies (k, band) and ⟨projector | orbital⟩ (atom, projector, k, band), at the user's k-points."""
+    kpoints, projection = calculation.crystal.to_engine(kpoints), calculation.term(ElectronicDelta).projection
+    states, found = (
+        Eigensolver(calculation.system, kpoints).states(calculation.solution.hamiltonian, count),
+        {},
+    )
+    for batch, _, energies, orbitals in states:
+        for k, levels, vectors in zip(batch, energies, orbitals, strict=True):
+            found[k] = levels[:count], projection.of_orbitals(kpoints[k], vectors)
+    levels, projections = zip(*(found[k] for k in range(len(kpoints))), strict=True)
+    return torch.stack(levels), torch.stack(projections, 2)
+
+
+def level_slopes(calculation: Calculation, left: Tensor, right: Tensor) -> Tensor:
+    """(atom, column, feature): how Re⟨left | V_δ | right⟩ depends on each atom's weights."""
+    term = calculation.term(ElectronicDelta)
+    density = calculation.solution.fields[term].float()
+    parts = zip((left.real, left.imag), (right.real, right.imag), strict=True)
+    real, imaginary = (
+        term.model.electronic.slopes(density, u.contiguous(), v.contiguous()) for u, v in parts
+    )
+    return real + imaginary
+
+
+def is_calibrated(calculation: Calculation) -> bool:
+    return calculation.options.model is not None and calculation.options.model.uncertainty is not None
+
+
+def _calibration(calculation: Calculation) -> Uncertainty:
+    model = calculation.options.model
+    if model is None or model.uncertainty is None:
+        raise InputError("only method 'delta' with a calibrated model gives an uncertainty")
+    return model.uncertainty
+
+
+def gap_uncertainty(calculation: Calculation) -> float:
+    calibration, edges, top = _calibration(calculation), calculation.edges, calculation.crystal.occupied - 1
+    _, states = projected_states(
+        calculation, np.array([edges.valence.kpoint, edges.conduction.kpoint]), top + 2
+    )
+    states = torch.stack([states[..., 0, top], states[..., 1, top + 1]], -1)
+    slopes = level_slopes(calculation, states, states)
+    return calibration.gap(slopes[:, 1] - slopes[:, 0], calculation.term(ElectronicDelta).kinds).item()
+
+
+def force_uncertainty(calculation: Calculation) -> np.ndarray:
+    calibration, term = _calibration(calculation), calculation.term(ElectronicDelta)
+    distances = term.model.distances(calculation.solution.fields[term], term.kinds)
+    return calibration.forces(distances, term.kinds).cpu().numpy()

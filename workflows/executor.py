@@ -1,0 +1,101 @@
+"""Runs independent jobs on Dask: on this machine, at a scheduler's address, or through a batch queue."""
+
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from typing import Any
+
+from deltaks.errors import DeltaKSError, InputError
+from deltaks.jobs import Runner, attempt, serial
+
+QUEUES = {"slurm": "SLURMCluster", "pbs": "PBSCluster"}
+IN_FLIGHT = 256  # jobs that the scheduler holds at once, so that the driver's memory does not grow
+CONNECT_SECONDS = 15
+
+
+@dataclass(frozen=True)
+class Executor:
+    """docs/parallel.md describes each field."""
+
+    workers: int = 1
+    threads: int | None = None
+    cluster: str | None = None
+    interface: str | None = None
+
+    def _start(self, threads: int) -> Any:
+        """A cluster, or the address of one."""
+        if self.cluster is None:
+            from distributed import LocalCluster
+
+            return LocalCluster(
+                n_workers=self.workers, threads_per_worker=1, host="127.0.0.1", dashboard_address=None,
+                scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+                worker_dashboard_address="127.0.0.1:0", memory_limit=0, silence_logs=logging.CRITICAL,
+            )  # fmt: skip
+        if self.cluster.lower() not in QUEUES:
+            return self.cluster
+        if self.interface is None:
+            raise InputError(
+                "a queue's workers must reach this machine: name a trusted network with --interface"
+            )
+        import dask_jobqueue
+
+        options = {"interface": self.interface, "dashboard_address": "127.0.0.1:0"}
+        queue = getattr(dask_jobqueue, QUEUES[self.cluster.lower()])
+        cluster = queue(
+            cores=threads, processes=1, worker_extra_args=["--nthreads", "1"], scheduler_options=options
+        )
+        cluster.scale(self.workers)
+        return cluster
+
+    @contextmanager
+    def open(self) -> Iterator[Runner]:
+        if self.cluster is None and self.workers == 1:
+            yield lambda function, items, name: serial(partial(_job, function, self.threads), items, name)
+            return
+        from dask.system import CPU_COUNT
+        from distributed import Client
+
+        threads = self.threads or (1 if self.cluster else max(1, CPU_COUNT // self.workers))
+        with ExitStack() as stack:
+            try:
+                cluster = self._start(threads)
+                cluster = cluster if isinstance(cluster, str) else stack.enter_context(cluster)
+                client = stack.enter_context(Client(cluster, timeout=CONNECT_SECONDS, set_as_default=False))
+            except (OSError, ValueError, RuntimeError) as error:
+                raise InputError(f"cluster '{self.cluster or 'local'}' cannot be used: {error}") from error
+            yield partial(_run, client, threads)
+
+
+def _job(function: Callable[[Any], Any], threads: int | None, item: Any) -> Any:
+    if threads:
+        import torch
+
+        torch.set_num_threads(threads)
+    return attempt(function, item)
+
+
+def _run(
+    client: Any, threads: int, function: Callable[[Any], Any], items: Sequence[Any], name: str
+) -> Iterator[tuple[int, Any]]:
+    from distributed import KilledWorker, as_completed
+
+    waiting, running, finished = iter(enumerate(items)), {}, as_completed(loop=client.loop)
+
+    def submit(count: int) -> None:
+        for index, item in islice(waiting, count):
+            future = client.submit(partial(_job, function, threads, item), pure=False)
+            running[future.key] = index
+            finished.add(future)
+
+    submit(IN_FLIGHT)
+    for future in finished:
+        try:
+            outcome = future.result()
+        except KilledWorker:
+            outcome = DeltaKSError("each worker that took this job died, perhaps for lack of memory")
+        submit(1)
+        yield running.pop(future.key), outcome
