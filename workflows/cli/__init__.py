@@ -5,7 +5,7 @@ import sys
 import typer
 
 from deltaks.errors import DeltaKSError
-from deltaks.workflows.cli import piezo, scf, screening, training
+from deltaks.workflows.cli import foreign, piezo, scf, screening, training
 
 app = typer.Typer(
     help="Hybrid-quality gaps, forces and stresses of halide perovskites at the cost of PBE.",
@@ -14,6 +14,7 @@ app = typer.Typer(
 )
 app.add_typer(scf.app)
 app.add_typer(training.app)
+app.add_typer(foreign.app)
 app.add_typer(screening.app)
 app.add_typer(piezo.app, name="piezo")
 
