@@ -34,7 +34,7 @@ def read_abacus(folder: Path, every: int) -> Run:
     _check(settings)
     kind = settings.get("calculation", "scf")
     log = _text(output / f"running_{kind}.log")
-    ends = list(SCF_END.finditer(log))
+    ends = list(SCF_END.finditer(log))[-1 if kind == "scf" else 0 :]
     if not ends:
         raise InputError("its log has no finished SCF: it is truncated, or the run was killed")
     header, finished = log[: ends[0].start()], "Finish Time" in log[ends[-1].end() :]

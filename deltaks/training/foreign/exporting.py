@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import ase.db
 import dpdata
 import numpy as np
 from ase.data import chemical_symbols
@@ -18,7 +17,7 @@ from deltaks.training.foreign.frames import Frame, Run, masked
 from deltaks.training.foreign.functionals import spelled
 from deltaks.training.foreign.reading import read_raw
 from deltaks.training.foreign.trajectories import read_trajectory
-from deltaks.training.labels import LabelStore, read_labels
+from deltaks.training.labels import OWN_SOURCE, LabelStore, read_labels
 
 # Those of dpdata's formats that it writes to disk with energies and forces, and for several compositions.
 FORMATS = (
@@ -83,11 +82,7 @@ def _read(path: Path, every: int) -> list[Run]:
     """A trajectory's source is empty, because it does not say."""
     if not path.is_file():
         raise InputError(f"{path}: no such file")
-    if (
-        path.suffix == ".db"
-        and LabelStore(path, must_exist=True)
-        and ase.db.connect(path).count("label_format")
-    ):
+    if path.suffix == ".db" and LabelStore(path, must_exist=True).database.count("label_format"):
         groups = defaultdict(list)
         for index, label in list(enumerate(read_labels([path])))[::every]:
             result, origin = label.hse06, label.provenance
@@ -116,9 +111,11 @@ def _check_zeros(runs: list[Run], mix_sources: bool) -> None:
         raise InputError(
             f"the frames are of several functionals ({', '.join(targets)}): export each by itself"
         )
-    if len(sources := sorted({run.source for run in runs if run.source})) > 1 and not mix_sources:
+    # A trajectory is taken to be ours, so it goes with our own labels and with no others.
+    ours = next((run.source for run in runs if run.source.startswith(OWN_SOURCE)), OWN_SOURCE)
+    if len(sources := sorted({run.source or ours for run in runs})) > 1 and not mix_sources:
         raise InputError(
-            f"the labels come from {len(sources)} sources ('{sources[0]}', '{sources[1]}'), whose zeros of "
+            f"the frames come from {len(sources)} sources ('{sources[0]}', '{sources[1]}'), whose zeros of "
             "energy may differ: export each by itself, or pass --mix-sources"
         )
 
@@ -167,7 +164,7 @@ def _write(systems: dict[str, dpdata.LabeledSystem], format: str, path: Path) ->
             for system in systems.values():
                 system.to(format, str(part := path.with_name("part")))
                 file.write(part.read_text() + "\n")
-    elif format.endswith("/mixed"):
+    elif format.endswith(("/mixed", "/lmdb")):
         if len({(system.has_virial(), system.nopbc) for system in systems.values()}) > 1:
             raise InputError(f"only some frames have a stress or a cell, which {format} cannot store")
         dpdata.MultiSystems(*systems.values()).to(format, str(path), prec=np.float64, comp_prec=np.float64)

@@ -31,13 +31,13 @@ def read_outcar(path: Path, every: int) -> Run:
         header = "\n".join(lines)
         if not lines or not STEP_END.search(lines[-1]):
             raise InputError("it has no finished ionic step: it is truncated, or the run was killed")
-        names, counts, kinds, most_steps, _ = system_info(lines, type_idx_zero=True)
+        names, counts, kinds, _, _ = system_info(lines, type_idx_zero=True)
         symbols, parameters = [names[kind].split("/")[0] for kind in kinds], _parameters(header)
         valences = np.array(re.findall(r"; *ZVAL *= *(\S+)", header), float)
         occupied = vasp.occupied_bands(parameters, valences @ counts)
         listed = header.partition("k-points in reciprocal lattice and weights")[2].partition("\n")[2]
         kpoints = np.array(re.findall(r"-?\d+\.\d+", re.split(r"\n *\n", listed, maxsplit=1)[0]), float)
-        steps = []
+        steps, most_steps = [], int(parameters["NELM"])
         for index in count():
             if not lines or not STEP_END.search(lines[-1]):
                 break

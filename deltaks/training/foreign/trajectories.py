@@ -76,7 +76,9 @@ def _frame(index: int, atoms: Atoms) -> Frame:
     ):
         atoms.cell, atoms.pbc = np.reshape(lowered["lattice"], (3, 3)), True  # as GPUMD writes it
     shapes: list[list[tuple[int, ...]]] = [[()], [()], [(len(atoms), 3)], [(6,), (3, 3)], [(3, 3)]]
-    energy, free, forces, stress, virial = (_result(given, *wanted) for wanted in zip(NAMES, shapes, strict=True))
+    energy, free, forces, stress, virial = (
+        _result(given, *wanted) for wanted in zip(NAMES, shapes, strict=True)
+    )
     frame = Frame(index, Atoms(atoms.numbers, atoms.positions, cell=atoms.cell, pbc=atoms.pbc), forces=forces)
     if free is not None or energy is not None:
         # ASE's energy is extrapolated to no smearing, which takes half of T·S away.
