@@ -8,6 +8,7 @@ import typer
 
 from deltaks.errors import DeltaKSError, InputError
 from deltaks.workflows.cli import options as shared
+from deltaks.workflows.cli import parallel
 
 if TYPE_CHECKING:
     from deltaks.training.foreign.frames import Run
@@ -59,6 +60,10 @@ def import_labels(
     basis: shared.Basis = None,
     pseudo: shared.Pseudo = None,
     device: shared.Device = "cpu",
+    workers: parallel.Workers = 1,
+    threads: parallel.Threads = None,
+    cluster: parallel.Cluster = None,
+    interface: parallel.Interface = None,
     as_json: shared.Json = False,
 ) -> None:
     """Labels from another code's results, with our PBE of each frame. Run it again to resume."""
@@ -88,16 +93,20 @@ def import_labels(
         _tell([f"these are {' and '.join(targets)} labels, and a model is trained on one: --target picks it"])
 
     new = before = 0
-    outcomes = import_all(candidates, settings, LabelStore(output)) if candidates and not dry_run else ()
-    for number, (candidate, outcome) in enumerate(outcomes, 1):
-        if isinstance(outcome, DeltaKSError):
-            refused += _tell([f"{candidate}: our PBE failed: {outcome}"])
-        elif outcome is None:
-            before += 1
-        else:
-            new += 1
-            gaps = f": gap {outcome.hse06.gap:.3f} eV (PBE {outcome.pbe.gap:.3f})" * bool(outcome.mesh_points)
-            _tell([f"{number}/{len(candidates)} {candidate}{gaps}"])
+    if candidates and not dry_run:
+        store = LabelStore(output)
+        with parallel.running(workers, threads, cluster, interface) as runner:
+            for number, (candidate, outcome) in enumerate(import_all(candidates, settings, store, runner), 1):
+                if isinstance(outcome, DeltaKSError):
+                    refused += _tell([f"{candidate}: our PBE failed: {outcome}"])
+                elif outcome is None:
+                    before += 1
+                else:
+                    new += 1
+                    gaps = f": gap {outcome.hse06.gap:.3f} eV (PBE {outcome.pbe.gap:.3f})" * bool(
+                        outcome.mesh_points
+                    )
+                    _tell([f"{number}/{len(candidates)} {candidate}{gaps}"])
     if as_json:
         shared.print_json(
             {"new": new, "already_stored": before, "files": files, "masked": masked, "failed": refused}
