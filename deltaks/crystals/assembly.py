@@ -46,7 +46,7 @@ def populated(sites: Atoms, ions: Sequence[str], rng: np.random.Generator, warm:
     symbols = [ion for ion in ions if ion not in MOLECULES]
     atoms = Atoms(symbols, sites.positions[simple], cell=sites.cell, pbc=True)
     shifts = integer_box(cells_within(sites.cell[:], 6.0) + 1) @ sites.cell[:]
-    for site in np.flatnonzero(~simple):
+    for site in np.flatnonzero(~simple).tolist():
         ion = molecule(ions[site], rng if warm else None)
         turned = ion.positions @ Rotation.random(ORIENTATIONS, rng=rng).as_matrix()
         around = (atoms.positions - sites.positions[site] + shifts[:, None]).reshape(-1, 3)

@@ -54,5 +54,5 @@ class Past:
         gram = steps @ steps.T
         gram += np.diag((NOISE + CURVATURE * gram.diagonal() / len(self.system.crystal) ** 0.5) ** 2)
         shares = np.linalg.solve(gram, -steps @ self.offsets[0])
-        shares = self.system.geometry.tensor(np.append(1 - shares.sum(), shares))
-        return self.system.normalised(torch.tensordot(shares.float(), self.densities, 1).double())
+        weights = self.system.geometry.tensor(np.append(1 - shares.sum(), shares))
+        return self.system.normalised(torch.tensordot(weights.float(), self.densities, 1).double())

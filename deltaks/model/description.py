@@ -34,7 +34,7 @@ class Description:
     projectors: Projectors = field(default_factory=Projectors)
     network: Network = field(default_factory=Network)
     architecture: str = "polynomial"  # of the electronic part; or "deepks"
-    terms: tuple[str, ...] = ()  # the polynomial's, besides the linear and quadratic ones
+    cross: bool = False  # whether the polynomial sees the blocks between different l
     samples: int = 0  # of the weights, for the uncertainty; none if it is not calibrated
     training: dict[str, Any] = field(default_factory=dict)  # the labels' keys and the fit's settings
 
@@ -42,5 +42,5 @@ class Description:
     def from_json(cls, data: dict[str, Any]) -> "Description":
         projectors = Projectors(**data["projectors"] | {"exponents": tuple(data["projectors"]["exponents"])})
         nested: dict[str, Any] = {"projectors": projectors, "network": Network(**data["network"])}
-        nested |= {name: tuple(data.get(name, ())) for name in ("elements", "terms")}
+        nested["elements"] = tuple(data["elements"])
         return cls(**data | nested)

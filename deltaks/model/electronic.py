@@ -1,6 +1,6 @@
 """The part of E_δ that depends on the density matrix, and so moves the bands.
 
-It is a polynomial in each atom's projected density matrix, with coefficients for each element.
+It is a quadratic polynomial in each atom's projected density matrix, with coefficients for each element.
 """
 
 from itertools import permutations
@@ -31,59 +31,36 @@ def populations(density: Tensor, projectors: Projectors) -> Tensor:
 
 
 class Polynomial(nn.Module):
-    """Its `terms` are traces of products of the matrix's blocks; docs/training.md lists them."""
+    """Linear in traces over m: of each l block, of its square and, with `cross`, of those between two l."""
 
     weights: Tensor
 
-    def __init__(self, elements: int, projectors: Projectors, terms: tuple[str, ...]) -> None:
+    def __init__(self, elements: int, projectors: Projectors, cross: bool) -> None:
         super().__init__()
-        self.projectors, self.terms, self.radial = projectors, terms, len(projectors.exponents)
-        self.spans = spans(projectors)
-        self.features = self.invariants(torch.zeros((self.spans[-1].stop,) * 2)).shape[-1]
+        self.projectors, self.radial, self.spans = projectors, len(projectors.exponents), spans(projectors)
+        self.blocks = [(l, l) for l in self.spans] + list(permutations(self.spans, 2)) * cross
+        self.features = (len(self.spans) + len(self.blocks)) * self.radial * (self.radial + 1) // 2
         self.register_buffer("weights", torch.zeros(elements, self.features, dtype=torch.float64))
-
-    def _pairs(self) -> list[tuple[slice, slice]]:
-        return [(l, l) for l in self.spans] + list(permutations(self.spans, 2)) * ("cross" in self.terms)
-
-    def _diagonal(self, linear: Tensor) -> Tensor:
-        rows, columns = torch.triu_indices(self.radial, self.radial)
-        return linear[..., (rows == columns).repeat(len(self.spans)).nonzero()[:, 0].tolist()]
 
     def invariants(self, density: Tensor) -> Tensor:
         """(…, feature), from (…, projector, projector)."""
         density = (density + density.mT) / 2
-        matrices = [density[..., l, k] @ density[..., k, l] for l, k in self._pairs()]
-        if "cubic" in self.terms:
-            matrices += [square @ density[..., l, l] for square, l in zip(matrices, self.spans, strict=False)]
-        parts = [populations(density, self.projectors), *(traced(matrix, self.radial) for matrix in matrices)]
-        if "products" in self.terms:
-            shells = self._diagonal(parts[0])
-            rows, columns = torch.triu_indices(*shells.shape[-1:] * 2, device=density.device)
-            parts.append(shells[..., rows] * shells[..., columns] / 2)
-        return torch.cat(parts, -1)
+        squares = (traced(density[..., l, k] @ density[..., k, l], self.radial) for l, k in self.blocks)
+        return torch.cat([populations(density, self.projectors), *squares], -1)
 
     def slopes(self, density: Tensor, u: Tensor, v: Tensor) -> Tensor:
         """(atom, column, feature): the invariants' derivatives along u vᵀ, for (atom, projector, column)."""
         rows, columns = torch.triu_indices(self.radial, self.radial, device=density.device)
 
         def trace(x: Tensor, y: Tensor) -> Tensor:
-            x, y = x.unflatten(1, (self.radial, 1, -1)), y.unflatten(1, (1, self.radial, -1))
-            full = (x * y).sum(3)
+            full = (x.unflatten(1, (self.radial, 1, -1)) * y.unflatten(1, (1, self.radial, -1))).sum(3)
             return (full[:, rows, columns] + full[:, columns, rows]).mT / 2
 
         parts = [trace(u[:, l], v[:, l]) for l in self.spans]
-        shells = self._diagonal(torch.cat(parts, -1))
-        for l, k in self._pairs():
-            block = density[:, l, k]
-            parts.append(trace(u[:, l], block @ v[:, k]) + trace(v[:, l], block @ u[:, k]))
-        for l in self.spans * ("cubic" in self.terms):
-            block = density[:, l, l]
-            du, dv = block @ u[:, l], block @ v[:, l]
-            parts.append(trace(u[:, l], block @ dv) + trace(v[:, l], block @ du) + trace(du, dv))
-        if "products" in self.terms:
-            values = self._diagonal(populations(density, self.projectors))[:, None]
-            i, j = torch.triu_indices(*values.shape[-1:] * 2, device=density.device)
-            parts.append((values[..., i] * shells[..., j] + shells[..., i] * values[..., j]) / 2)
+        for l, k in self.blocks:
+            parts.append(
+                trace(u[:, l], density[:, l, k] @ v[:, k]) + trace(v[:, l], density[:, l, k] @ u[:, k])
+            )
         return torch.cat(parts, -1)
 
     def atomic_energies(self, invariants: Tensor, kinds: Tensor) -> Tensor:

@@ -20,7 +20,7 @@ class DeltaModel(nn.Module):
         super().__init__()
         self.description = description
         elements, projectors = len(description.elements), description.projectors
-        self.electronic: Polynomial | DeePKS = Polynomial(elements, projectors, description.terms)
+        self.electronic: Polynomial | DeePKS = Polynomial(elements, projectors, description.cross)
         if description.architecture == "deepks":
             self.electronic = DeePKS(projectors)
         self.geometric = Geometric(elements, description.network)

@@ -45,7 +45,7 @@ class Baselines:
         """Energies come from one `source`, whose zeros they take."""
 
         def regress(name: str) -> tuple[np.ndarray, np.ndarray]:
-            used = [l for l in labels if name != "energy" or l.provenance.source == source]
+            used = [l for l in labels if name != "energy" or l.provenance.source.startswith(source)]
             pbe, hse06 = ([quantities(l, getattr(l, m))[name] for l in used] for m in ("pbe", "hse06"))
             rows = [
                 np.column_stack([x, _intercepts(name, l, len(x), elements)])

@@ -17,7 +17,6 @@ from deltaks.training.electronic_fit import Penalties, similarity
 from deltaks.training.labels import OWN_SOURCE, Label
 
 ARCHITECTURES = "polynomial", "deepks"
-TERMS = ("cross", "cubic", "products")
 WITH_MOLECULES = Network(start=1.4, radial=15, channels=8, hidden=12)  # covalent bonds are short
 
 
@@ -68,7 +67,7 @@ def describe(
         network = WITH_MOLECULES if {"H", "C", "N", "O"} & set(fingerprints) else Network()
         return Description(
             tuple(sorted(fingerprints)), first.basis, first.pseudo, fingerprints, network=network,
-            architecture=architecture, terms=TERMS, training=training,
+            architecture=architecture, cross=True, training=training,
         )  # fmt: skip
     old = start.description
     if old.architecture != "polynomial" or architecture != "polynomial":

@@ -29,9 +29,9 @@ class Penalties:
     direct_gaps: float = 1.0  # the gap at each k
     energy: float = 30.0  # the energy per atom
     mixing: float = 0.01  # how far the operator would move the density
-    shared: float = 1e-7  # weights that all elements share
-    family: float = 1e-5  # a family's deviation from them
-    own: float = 1e-5  # an element's deviation from those
+    shared: float = 5e-7  # weights that all elements share
+    family: float = 5e-5  # a family's deviation from them
+    own: float = 5e-5  # an element's deviation from those
 
 
 def similarity(elements: Sequence[str], penalties: Penalties) -> np.ndarray:
@@ -92,12 +92,10 @@ class Ridge:
         matrix, places = np.vstack(rows), self.places[label.kinds].ravel()
         zeros = np.zeros((len(matrix), len(label.kinds)))
         zeros[-1] = label.shares
-        matrix = self._tensor(
-            np.column_stack([matrix[:, :-1][:, places >= 0], zeros, label.at(matrix, self.start)])
-        )
+        matrix = np.column_stack([matrix[:, :-1][:, places >= 0], zeros, label.at(matrix, self.start)])
         offsets = self.count + self.sources.index(label.source) * len(self.start) + label.kinds
         places = self._tensor(np.concatenate([places[places >= 0], offsets, [self.size]]))
-        gram[places[:, None], places] += matrix.T * self._tensor(factors) @ matrix
+        gram[places[:, None], places] += self._tensor(matrix * factors[:, None]).T @ self._tensor(matrix)
 
     def solve(self, without: Sequence[int] = ()) -> tuple[np.ndarray, Tensor]:
         """The weights (element, feature) and the Cholesky factor of their precision, some labels left out."""
@@ -129,7 +127,7 @@ class Ridge:
             misfits = np.array([np.square(e.at(self._fitted(e), weights)).sum() for e in self.labels])
             usual = np.median(misfits[misfits > 0]) if misfits.any() else 1.0
             trust = OUTLIER * usual / misfits.clip(min=OUTLIER * usual)
-            for index in np.flatnonzero(trust != self.trust):
+            for index in np.flatnonzero(trust != self.trust).tolist():
                 self._add(self.gram, self.labels[index], trust[index] - self.trust[index], 0.0)
             self.trust = trust
         return self.solve()

@@ -127,9 +127,11 @@ def fit_geometric(
     known = np.isfinite([r.energy for r in remainders])
     offsets = prior.offsets.numpy()
     targets = np.nan_to_num([r.energy / len(r.kinds) - offsets[r.kinds].mean() for r in remainders])
-    design, columns = offset_design([r.kinds for r in remainders], [r.source for r in remainders])
-    design = design * known[:, None] * [name != source or free[kind] for name, kind in columns]
-    # Compositions seldom fix every offset (all ABX3 have one A per B); the least ones are taken.
+    shares = np.array([np.bincount(r.kinds, minlength=len(free)) / len(r.kinds) for r in remainders])
+    own, columns = offset_design([r.kinds for r in remainders], [r.source for r in remainders])
+    # Compositions seldom fix every offset (all ABX3 have one A per B), and the least ones are taken. With the
+    # small factor, another source counts as having the same zeros wherever nothing says otherwise.
+    design = np.hstack([shares * free, 1e-3 * own * [name != source for name, _ in columns]]) * known[:, None]
     to_offsets = np.linalg.pinv(design, rcond=1e-8)
     beyond_offsets = np.diag(known) - design @ to_offsets
     projector, left = (
@@ -167,6 +169,4 @@ def fit_geometric(
     optimiser.step(loss)
     changes = to_offsets @ (targets - batch.predictions(network)[0].detach().cpu().numpy())
     network.requires_grad_(False).cpu().double().couple()
-    network.offsets.copy_(prior.offsets)
-    for (name, kind), change in zip(columns, changes, strict=True):
-        network.offsets[kind] += change * (name == source)
+    network.offsets.copy_(prior.offsets + torch.tensor(changes[: len(free)]))

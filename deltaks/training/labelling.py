@@ -36,6 +36,16 @@ def key_of(atoms: Atoms, settings: Settings) -> str:
     )
 
 
+def provenance_of(calculation: Calculation, settings: Settings) -> Provenance:
+    return Provenance(
+        basis=settings.basis or defaults.BASIS,
+        pseudo=settings.pseudo or defaults.PSEUDO,
+        fingerprints={species.symbol: species.fingerprint for species in calculation.crystal.species},
+        cutoff=calculation.meshes.cutoff * Hartree,
+        version=version("deltaks"),
+    )
+
+
 def compute_label(atoms: Atoms, settings: Settings) -> Label:
     options = replace(settings, method="pbe", model=None).options()
     cell, kpoints = settings.cell(atoms, options), settings.kpoints(atoms)
@@ -49,21 +59,11 @@ def compute_label(atoms: Atoms, settings: Settings) -> Label:
     edges = np.unique(np.round([hse06.edges.valence.kpoint, hse06.edges.conduction.kpoint], 6), axis=0)
     near = edges[:, None] + NEAR_EDGE @ cell.lattice_vectors().T * Bohr / (2 * np.pi)
     points = np.vstack([mesh, edges, *near])
-    provenance = Provenance(
-        basis=settings.basis or defaults.BASIS,
-        pseudo=settings.pseudo or defaults.PSEUDO,
-        fingerprints={species.symbol: species.fingerprint for species in pbe.crystal.species},
-        cutoff=pbe.meshes.cutoff * Hartree,
-        version=version("deltaks"),
-    )
+    provenance = provenance_of(pbe, settings)
     results = result_of(hse06, points), result_of(pbe, points)
     return Label(
         key_of(atoms, settings), atoms, provenance, kpoints, points, len(mesh), pbe.crystal.occupied, *results
     )
-
-
-def _label(settings: Settings, atoms: Atoms) -> Label:
-    return compute_label(atoms, settings)
 
 
 def label_all(
@@ -72,7 +72,9 @@ def label_all(
     """For each structure with no label yet: its index, and its label, now stored, or why it has none."""
     keys = {key_of(atoms, settings): index for index, atoms in enumerate(structures)}
     missing = [index for key, index in keys.items() if key not in store]
-    for index, outcome in runner(partial(_label, settings), [structures[i] for i in missing], "Labels"):
+    for index, outcome in runner(
+        partial(compute_label, settings=settings), [structures[i] for i in missing], "Labels"
+    ):
         if isinstance(outcome, Label):
             store.add(outcome)
         yield missing[index], outcome

@@ -59,9 +59,9 @@ class Training:
         outcomes = in_order(self.runner, partial(job, self.model, self.device), self.labels, name)
         self.model.cpu()
         good = np.array([not isinstance(outcome, DeltaKSError) for outcome in outcomes])
-        self.failed |= {str(self.labels[i]): f"{name}: {outcomes[i]}" for i in np.flatnonzero(~good)}
+        self.failed |= {str(self.labels[i]): f"{name}: {outcomes[i]}" for i in np.flatnonzero(~good).tolist()}
         if 1 - good.mean() > MOST_FAILURES:
-            first = good.argmin()
+            first = int(good.argmin())
             raise ConvergenceError(
                 f"{sum(~good)} labels failed; the first is {self.labels[first]}: {outcomes[first]}"
             )

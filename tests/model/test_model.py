@@ -17,10 +17,9 @@ from deltaks.model.deepks import DeePKS
 from deltaks.model.description import Projectors
 from deltaks.model.electronic import Polynomial
 from deltaks.model.storage import load_model, save_model
-from deltaks.training.description import TERMS
 
 MODEL = load_model()
-ELECTRONIC = Polynomial(1, Projectors(), TERMS), DeePKS(Projectors())
+ELECTRONIC = Polynomial(1, Projectors(), cross=True), DeePKS(Projectors())
 seeds = st.integers(0, 2**31)
 
 

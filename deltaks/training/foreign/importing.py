@@ -3,21 +3,18 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
-from ase.units import Hartree
 
-from deltaks import defaults
 from deltaks.calculation import Calculation
 from deltaks.errors import DeltaKSError
 from deltaks.jobs import Runner, serial
 from deltaks.settings import Settings
 from deltaks.training.foreign.bands import gap_of
 from deltaks.training.foreign.frames import Frame, Run
-from deltaks.training.labelling import key_of, result_of
-from deltaks.training.labels import Label, LabelStore, Provenance, Result, label_key
+from deltaks.training.labelling import key_of, provenance_of, result_of
+from deltaks.training.labels import Label, LabelStore, Result, label_key
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,14 +60,8 @@ def import_label(candidate: Candidate, settings: Settings) -> Label:
         gap=bands.gap if bands else np.nan,
         bands=bands.aligned(occupied, pbe.bands.shape[1]) if bands else pbe.bands,
     )
-    provenance = Provenance(
-        settings.basis or defaults.BASIS,
-        settings.pseudo or defaults.PSEUDO,
-        {species.symbol: species.fingerprint for species in calculation.crystal.species},
-        calculation.meshes.cutoff * Hartree,
-        version("deltaks"),
-        candidate.source,
-        candidate.target,
+    provenance = replace(
+        provenance_of(calculation, settings), source=candidate.source, target=candidate.target
     )
     return Label(
         candidate.key(settings), atoms, provenance, kpoints, points, len(points), occupied, theirs, pbe
