@@ -14,6 +14,7 @@ DEPENDENT = 1e-6  # combinations of basis functions with a smaller norm² are le
 LEFT_OUT = 1e3  # the energy that they are listed at
 BATCH_ELEMENTS = 250_000
 CACHE_BYTES = 2**28
+SMALLEST_ON_GPU = 90  # smaller matrices are diagonalised faster by a CPU
 
 
 def orthonormaliser(overlap: Tensor) -> Tensor:
@@ -26,6 +27,10 @@ def orthonormaliser(overlap: Tensor) -> Tensor:
             return inverse
     norms, vectors = torch.linalg.eigh(overlap)
     return vectors * torch.where(norms > DEPENDENT, norms.abs().rsqrt(), 0)[:, None]
+
+
+def _placed(matrices: Tensor) -> Tensor:
+    return matrices.cpu() if matrices.shape[-1] < SMALLEST_ON_GPU else matrices
 
 
 class Eigensolver:
@@ -68,7 +73,7 @@ class Eigensolver:
         """(k, band)."""
         energies = hamiltonian.new_empty(len(self.kpoints), self.size)
         for batch, _, _, matrix in self._matrices(hamiltonian):
-            energies[batch] = torch.linalg.eigvalsh(matrix)
+            energies[batch] = torch.linalg.eigvalsh(_placed(matrix)).to(matrix.device)
         return energies
 
     def states(
@@ -76,5 +81,5 @@ class Eigensolver:
     ) -> Iterator[tuple[np.ndarray, Tensor, Tensor, Tensor]]:
         """Batches of k-point indices, their phases, all energies and the lowest `bands` orbitals."""
         for batch, phases, basis, matrix in self._matrices(hamiltonian):
-            energies, vectors = torch.linalg.eigh(matrix)
-            yield batch, phases, energies, basis @ vectors[..., :bands]
+            energies, vectors = torch.linalg.eigh(_placed(matrix))
+            yield batch, phases, energies.to(matrix.device), basis @ vectors[..., :bands].to(matrix.device)

@@ -22,7 +22,7 @@ Kernel = Callable[[Tensor, Tensor], Tensor]
 BLOCK_SIDES = (5, 4, 6)
 NEGLIGIBLE = 2e-4  # the share of the kernel's integral that the farthest pairs of blocks may leave out
 POINT_PAIRS = 160_000  # in one product on a CPU
-GPU_PRODUCTS = 128  # times as many on a GPU
+GPU_PRODUCTS = 64  # times as many on a GPU
 
 
 class PairSum:

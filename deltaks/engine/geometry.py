@@ -28,7 +28,8 @@ class Geometry:
 
     @property
     def volume(self) -> Tensor:
-        return self.lattice.det().abs()
+        a, b, c = self.lattice
+        return (torch.linalg.cross(a, b) @ c).abs()
 
     @property
     def reciprocal(self) -> Tensor:

@@ -67,6 +67,6 @@ def scatter(tiles: Tensor, elements: Tensor, blocks: Tensor) -> None:
     tiles.view(-1).scatter_add_(0, elements.view(-1).long(), blocks.view(-1))
 
 
-def batch_size(device: torch.device, on_cpu: int, gpu_factor: int = 64) -> int:
+def batch_size(device: torch.device, on_cpu: int, gpu_factor: int = 40) -> int:
     """Batches stay within the cache on a CPU, and are large enough to hide launches on a GPU."""
     return on_cpu if device.type == "cpu" else gpu_factor * on_cpu

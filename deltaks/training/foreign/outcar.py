@@ -27,7 +27,7 @@ SWITCHES = {"T": True, "TRUE": True, "F": False, "FALSE": False}
 
 def read_outcar(path: Path, every: int) -> Run:
     with zopen(path, "rt", encoding="utf-8-sig", errors="replace") as file:
-        lines = get_outcar_block(file)
+        lines = _next_step(file)
         header = "\n".join(lines)
         if not lines or not STEP_END.search(lines[-1]):
             raise InputError("it has no finished ionic step: it is truncated, or the run was killed")
@@ -43,9 +43,13 @@ def read_outcar(path: Path, every: int) -> Run:
                 break
             if index % every == 0:
                 steps.append(_frame(index, lines, symbols, most_steps, kpoints.reshape(-1, 4), occupied))
-            lines = get_outcar_block(file)
+            lines = _next_step(file)
     notes = [] if any("General timing" in line for line in lines) else [frames.UNFINISHED]
     return vasp.run_of(parameters, re.findall(r"TITEL *=(.*)", header), steps, notes)
+
+
+def _next_step(file: Any) -> list[str]:
+    return [line.replace("\N{NO-BREAK SPACE}", " ") for line in get_outcar_block(file)]
 
 
 def _parameters(header: str) -> dict[str, Any]:
