@@ -31,10 +31,11 @@ def threads(count: int) -> dict[str, str]:
 
 
 def job(*words: str, python: Path | str = sys.executable, cores: int | None = None) -> dict:
-    """A job's results, with the time of its whole `process`."""
-    command, start = [python, HERE / "speed_jobs.py", *words], time.perf_counter()
+    """A job's results, with the time of its whole `process`: processor time if it has one core."""
+    clock = (lambda: sum(os.times()[2:4])) if cores == 1 else time.perf_counter
+    command, start = [python, HERE / "speed_jobs.py", *words], clock()
     output = subprocess.check_output(command, env=threads(cores or arguments.cores))
-    return json.loads(output) | {"process": time.perf_counter() - start}
+    return json.loads(output) | {"process": clock() - start}
 
 
 def median(*words: str, cores: int | None = None) -> dict:

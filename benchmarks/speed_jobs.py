@@ -84,9 +84,10 @@ def label(name: str, device: str = "cpu") -> dict:
     from deltaks.settings import Settings
     from deltaks.training.labelling import compute_label
 
-    start = time.perf_counter()
+    start, processor = time.perf_counter(), time.process_time()
     found = compute_label(rattled(name), Settings("pbe", device=device))
-    return {"seconds": time.perf_counter() - start, "gap": found.hse06.gap, "energy": found.hse06.energy}
+    times = {"seconds": time.perf_counter() - start, "processor": time.process_time() - processor}
+    return times | {"gap": found.hse06.gap, "energy": found.hse06.energy}
 
 
 def trajectory(name: str, kind: str) -> dict:

@@ -12,7 +12,7 @@ COMPARISONS = {
     "abacus": ("ABACUS PBE; Δ-KS", "process"),
     "gpaw": ("GPAW PBE; Δ-KS", "process"),
     "stock": ("Stock PySCF; deltaks", "processor"),
-    "labels": ("An HSE06 label in 0.1.0; now", "seconds"),
+    "labels": ("An HSE06 label in 0.1.0; now", "processor"),
     "overhead": ("PBE; Δ-KS", "seconds"),
 }
 
