@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 from ase import Atoms
 from ase.calculators.calculator import Calculator, PropertyNotPresent, all_changes
+from ase.dft.kpoints import BandPath
+from ase.spectrum.band_structure import BandStructure
 from ase.units import Bohr, Hartree
 
 from deltaks import results
@@ -21,6 +23,7 @@ GROUPS = {
     results.energies: ("energy", "free_energy"),
     results.derivatives: ("forces", "stress"),
     results.gaps: ("band_gap", "direct_gap", "vbm_kpoint", "cbm_kpoint"),
+    results.spin_orbit_gap: ("band_gap_soc",),
 }
 
 
@@ -32,20 +35,28 @@ class DeltaKS(Calculator):
 
     implemented_properties = [name for names in GROUPS.values() for name in names]
     discard_results_on_any_change = True
+    accepts_bandpath_keyword = True  # tells ASE's calculate_band_structure that no second SCF is needed
 
     def __init__(
         self, atoms: Atoms | None = None, progress: Callable[[Step], None] | None = None, **parameters: Any
     ) -> None:
         self.progress = progress
+        self.bandpath: BandPath | None = None
         super().__init__(atoms=atoms, **parameters)
 
     def set(self, **parameters: Any) -> dict[str, Any]:
+        if "bandpath" in parameters:
+            self.bandpath = parameters.pop("bandpath")
+            if not parameters and hasattr(self, "settings"):
+                return {}
         known = [field.name for field in fields(Settings)]
         if unknown := sorted(set(parameters) - set(known)):
             raise InputError(f"unknown parameter {', '.join(unknown)}: DeltaKS takes {', '.join(known)}")
         if isinstance(parameters.get("model"), Path):  # ASE writes parameters into trajectories as JSON
             parameters["model"] = str(parameters["model"].absolute())
         settings = Settings(**dict(self.parameters) | parameters)
+        if "reference_cell" in parameters and settings.reference is not None:
+            parameters["reference_cell"] = settings.reference.tolist()
         self._options: Options = settings.options(self.progress)
         self.settings = settings
         self._calculation: Calculation | None = None
@@ -63,7 +74,8 @@ class DeltaKS(Calculator):
     def _kpoints(self, atoms: Atoms) -> np.ndarray:
         """The last structure's mesh, while the cell stays close to the one that it was chosen for."""
         symbols, restart = str(atoms.symbols), self._restart
-        if not (self._mesh and self._mesh[0] == symbols and restart and restart.suits(atoms.cell[:] / Bohr)):
+        held = restart and (self.settings.reference is not None or restart.suits(atoms.cell[:] / Bohr))
+        if not (self._mesh and self._mesh[0] == symbols and held):
             self._mesh, self._restart = (symbols, self.settings.kpoints(atoms)), None
         return self._mesh[1]
 
@@ -81,7 +93,8 @@ class DeltaKS(Calculator):
             cell = self.settings.cell(self.atoms, self._options)
             kpoints = self._kpoints(self.atoms)
             restart, self._restart = self._restart, None  # a failure must not leave its history behind
-            calculation = Calculation(cell, kpoints, self._options, restart)
+            reference = None if self.settings.reference is None else self.settings.reference / Bohr
+            calculation = Calculation(cell, kpoints, self._options, restart, reference)
             calculation.solve()
             calculation.require_gap()
             self._calculation, self._restart = calculation, calculation.restart
@@ -97,13 +110,14 @@ class DeltaKS(Calculator):
         return self._calculation
 
     def get_number_of_spins(self) -> int:
-        return 1
+        """With spin-orbit coupling, the lower and the upper state of each pair, so that ASE counts right."""
+        return 2 if self._options.soc else 1
 
     def get_spin_polarized(self) -> bool:
         return False
 
     def get_number_of_bands(self) -> int:
-        return self.calculation.solution.bands.shape[1]
+        return len(self.get_eigenvalues())
 
     def get_bz_k_points(self) -> np.ndarray:
         """In the order of ASE's `monkhorst_pack`, which its DOS expects."""
@@ -125,13 +139,22 @@ class DeltaKS(Calculator):
         return self.calculation.system.weights.copy()
 
     def get_eigenvalues(self, kpt: int = 0, spin: int = 0) -> np.ndarray:
-        return self.calculation.shifted(self.calculation.solution.bands[kpt][None])[0] * Hartree
+        spectrum = self.calculation.spectrum
+        return spectrum.mesh_energies[kpt, spin % spectrum.spins :: spectrum.spins] * Hartree
 
     def get_occupation_numbers(self, kpt: int = 0, spin: int = 0) -> np.ndarray:
-        filled = np.arange(self.get_number_of_bands()) < self.calculation.crystal.occupied
-        return 2 * self.calculation.system.weights[kpt] * filled
+        spectrum = self.calculation.spectrum
+        shares = spectrum.occupations[kpt, spin % spectrum.spins :: spectrum.spins]
+        return 2 / spectrum.spins * spectrum.system.weights[kpt] * shares
 
     def get_fermi_level(self) -> float:
-        """The middle of the fundamental gap."""
-        edges = self.calculation.edges
-        return (edges.valence.energy + edges.conduction.energy) / 2 * Hartree
+        """Without smearing, the middle of the fundamental gap."""
+        return self.calculation.spectrum.fermi_level * Hartree
+
+    def band_structure(self, path: BandPath | None = None) -> BandStructure:
+        """Of the last SCF, along `path`, the `bandpath` that was set, or the cell's standard path."""
+        spectrum = self.calculation.spectrum
+        assert self.atoms is not None
+        path = path or self.bandpath or self.atoms.cell.bandpath(npoints=200)
+        energies = spectrum.energies(path.kpts, precise=False)[:, : spectrum.count]
+        return BandStructure(path, energies[None] * Hartree, self.get_fermi_level())

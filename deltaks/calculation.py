@@ -13,7 +13,7 @@ from ase.geometry import minkowski_reduce
 from deltaks import defaults, limits
 from deltaks.engine import scf
 from deltaks.engine.crystal import Crystal
-from deltaks.engine.edges import Edges, find_edges
+from deltaks.engine.edges import Edges
 from deltaks.engine.eigensolver import Eigensolver
 from deltaks.engine.extrapolation import Past
 from deltaks.engine.kpoints import gamma_centred
@@ -24,11 +24,19 @@ from deltaks.engine.system import System
 from deltaks.errors import InputError, NoGapError
 from deltaks.methods import METHODS, Meshes, reach, terms_of
 from deltaks.model.functional import DeltaModel
+from deltaks.spectrum import Spectrum, SpinorSpectrum
+from deltaks.terms.dispersion import DAMPINGS
 
 Kind = TypeVar("Kind")
 SMALL_STRAIN = 0.04  # meshes are kept up to this strain
+LARGEST_STRAIN = 0.3  # from a reference cell that the user holds the meshes of
 SUSPECT_GAP = 0.02  # below this, the bands may cross between k-points, and the edges are searched for at once
 ROUGH_TOLERANCE = 3e-4  # of the SCF that precedes the first use of an expensive term
+
+
+def strain_between(first: np.ndarray, second: np.ndarray) -> float:
+    """The most that any vector of one lattice changes on the way to another, over its length."""
+    return float(np.linalg.norm(np.linalg.solve(first, second) - np.eye(3), 2))
 
 
 @dataclass(frozen=True)
@@ -40,8 +48,12 @@ class Options:
     symmetry: bool = True
     extrapolate: bool = False
     convergence: scf.Convergence = field(default_factory=scf.Convergence)
+    dispersion: str | None = None
+    soc: bool = False
 
     def __post_init__(self) -> None:
+        if self.dispersion not in (None, *DAMPINGS):
+            raise InputError(f"unknown dispersion '{self.dispersion}': choose {', '.join(DAMPINGS)} or none")
         if self.method not in METHODS:
             raise InputError(f"unknown method '{self.method}': choose from {', '.join(METHODS)}")
         if (self.model is None) == (self.method == "delta"):
@@ -69,18 +81,28 @@ class Restart:
 
     def suits(self, lattice: np.ndarray) -> bool:
         """Whether a cell, in bohr, is so close to the one that the meshes were chosen for that they stay."""
-        strain = np.linalg.solve(self.meshes.lattice, self.reduction @ lattice) - np.eye(3)
-        return bool(np.linalg.norm(strain, 2) <= SMALL_STRAIN)
+        return strain_between(self.meshes.lattice, self.reduction @ lattice) <= SMALL_STRAIN
 
 
 class Calculation:
     """In atomic units. `kpoints` are fractional, of equal weight, and cover the whole zone."""
 
     def __init__(
-        self, cell: Any, kpoints: np.ndarray, options: Options, restart: Restart | None = None
+        self,
+        cell: Any,
+        kpoints: np.ndarray,
+        options: Options,
+        restart: Restart | None = None,
+        reference: np.ndarray | None = None,
     ) -> None:
+        """The meshes are chosen for the lattice `reference`, if there is one."""
         lattice = cell.lattice_vectors()
-        restart = restart if restart and restart.suits(lattice) else None
+        if reference is None:
+            restart = restart if restart and restart.suits(lattice) else None
+        elif (strain := strain_between(reference, lattice)) > LARGEST_STRAIN:
+            raise InputError(f"the cell is strained by {strain:.0%} from the one whose meshes are held")
+        else:
+            lattice = reference
         reduction = restart.reduction if restart else minkowski_reduce(lattice)[1]
 
         def tail(species: Sequence[Species]) -> float:
@@ -89,11 +111,11 @@ class Calculation:
 
         self.options, self.crystal = options, Crystal.from_cell(cell, tail, options.device, reduction)
         crystal = self.crystal
-        if cell.spin != cell.nelectron % 2 or (cell.spin and not options.convergence.smearing):
+        if cell.spin != cell.nelectron % 2 or (cell.spin and options.convergence.needs_gap):
             raise InputError(
                 f"only closed shells are supported, and this cell has {cell.nelectron} valence electrons"
                 + (
-                    ", an odd number: a metal needs smearing"
+                    ", an odd number: a metal needs method 'pbe' and smearing"
                     if cell.nelectron % 2
                     else f" with spin {cell.spin}"
                 )
@@ -111,7 +133,7 @@ class Calculation:
         self.system = System(
             crystal, crystal.to_engine(kpoints), reach(options.method, self.meshes), options.symmetry
         )
-        self.terms = terms_of(options.method, self.system, self.meshes, options.model)
+        self.terms = terms_of(options.method, self.system, self.meshes, options.model, options.dispersion)
         self._past = restart.past.moved_to(self.system) if restart else Past.empty(self.system)
         self._guess, self._mixer = self._past.guess(), Mixer()
         if restart and restart.options == options and self._guess is not None:
@@ -131,10 +153,14 @@ class Calculation:
         if not self.options.extrapolate:
             for term, converged in self.solution.fields.items():
                 term.check(converged)
+        parts = system, self.solution, self.occupied_shift, convergence.smearing
+        self.scalar, self.spinor = Spectrum(*parts), SpinorSpectrum(*parts)
         return self.solution
 
     def require_gap(self) -> None:
-        """Raises if the bands touch between the k-points."""
+        """Raises if the bands touch between the k-points, unless the options allow a metal."""
+        if not self.options.convergence.needs_gap:
+            return
         # The gap is most often narrowest at the zone's corners, which an odd mesh misses.
         corners = gamma_centred((2, 2, 2))
         solver = Eigensolver(self.system, corners[self.system.operations.reduce(corners)[1]])
@@ -153,24 +179,21 @@ class Calculation:
     def occupied_shift(self) -> float:
         return sum(term.occupied_shift for term in self.terms)
 
-    def shifted(self, bands: torch.Tensor) -> np.ndarray:
-        """The Hamiltonian's eigenvalues (k, band) as band energies."""
-        return bands.cpu().numpy() + self.occupied_shift * (np.arange(bands.shape[1]) < self.crystal.occupied)
+    @property
+    def spectrum(self) -> Spectrum:
+        """The bands that the options ask for: `spinor` with spin-orbit coupling, and otherwise `scalar`."""
+        return self.spinor if self.options.soc else self.scalar
 
     def bands(self, kpoints: np.ndarray) -> np.ndarray:
-        """(k, band) at any fractional k-points of the user's cell."""
-        solver = Eigensolver(self.system, self.crystal.to_engine(kpoints))
-        return self.shifted(solver.energies(self.solution.hamiltonian))
+        """(k, band) at any fractional k-points of the user's cell, without spin-orbit coupling."""
+        return self.scalar.energies(kpoints)
 
-    @cached_property
+    @property
     def edges(self) -> Edges:
-        """With k-points as fractions of the user's cell."""
-        found = find_edges(self.system, self.solution.hamiltonian, self.solution.bands)
-        if found.gap < scf.SMALLEST_GAP:
+        """Without spin-orbit coupling, and with k-points as fractions of the user's cell."""
+        if self.scalar.edges is None:
             raise NoGapError
-        shift, to_user = self.occupied_shift, self.crystal.to_user
-        parts = zip((found.valence, found.conduction, found.direct), (shift, 0, -shift), strict=True)
-        return Edges(*(replace(e, energy=e.energy + s, kpoint=to_user(e.kpoint)) for e, s in parts))
+        return self.scalar.edges
 
     @cached_property
     def forces_and_stress(self) -> tuple[np.ndarray, np.ndarray]:

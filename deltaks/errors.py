@@ -16,5 +16,15 @@ class ConvergenceError(DeltaKSError, RuntimeError):
 class NoGapError(ConvergenceError):
     """Valence and conduction bands touch or overlap."""
 
-    def __init__(self, message: str = "the structure has no band gap, and metals are not supported") -> None:
+    def __init__(
+        self, message: str = "the structure has no band gap: a metal needs method 'pbe' and smearing"
+    ) -> None:
         super().__init__(message)
+
+
+class UnfinishedError(DeltaKSError, RuntimeError):
+    """A job of many SCFs that stopped short. `partial` is its result as far as it got, if it got anywhere."""
+
+    def __init__(self, message: str, partial: object = None) -> None:
+        super().__init__(message)
+        self.partial = partial

@@ -15,7 +15,7 @@ from deltaks.engine.eigensolver import Eigensolver
 from deltaks.engine.scf import Convergence, Step
 from deltaks.engine.term import Linear
 from deltaks.errors import ConvergenceError, InputError
-from deltaks.settings import resolve_model
+from deltaks.settings import dispersion_name, resolve_model
 from deltaks.terms.density import DensityFunctionals
 from deltaks.terms.hartree import hartree
 from deltaks.terms.local_potential import local_potential
@@ -26,12 +26,18 @@ TIGHTEST = 3e-6  # single precision on the mesh leaves a residual of a few times
 class KRKS(krks.KRKS):
     """`method` is "delta", "pbe" or "hse06". An SCF that fails raises, and leaves no energy behind."""
 
-    _keys = {"method", "model", "device"}
+    _keys = {"method", "model", "device", "dispersion"}
 
     def __init__(
-        self, cell: Any, kpts: Any = None, method: str = "delta", model: Any = None, device: str = "cpu"
+        self,
+        cell: Any,
+        kpts: Any = None,
+        method: str = "delta",
+        model: Any = None,
+        device: str = "cpu",
+        dispersion: str | None = None,
     ) -> None:
-        self.method, self.device = method.lower(), device
+        self.method, self.device, self.dispersion = method.lower(), device, dispersion
         self.model = resolve_model(self.method, model)
         super().__init__(cell, getattr(kpts, "kpts", kpts), xc=self._functional)
         self.max_cycle, self.chkfile = Convergence.steps, None
@@ -41,19 +47,34 @@ class KRKS(krks.KRKS):
     def _functional(self) -> str:
         return "HSE06" if self.method == "hse06" else "PBE"
 
+    @property
+    def _width(self) -> float:
+        """PySCF's `smearing` adds the attribute."""
+        return getattr(self, "sigma", None) or 0.0
+
     def _calculation(self, cell: Any = None) -> Calculation:
         """The last SCF's calculation if there is one for this cell, and otherwise a new one."""
         if self._solved is not None and (cell is None or cell is self.cell):
             return self._solved
         cell = self.cell if cell is None else cell
-        if self.xc.upper() != self._functional or self.exxdiv != "ewald" or getattr(self, "sigma", None):
-            raise InputError("xc, exxdiv and smearing cannot be set: choose the functional with `method`")
+        if self.xc.upper() != self._functional or self.exxdiv != "ewald" or self.disp:
+            raise InputError("xc, exxdiv and disp cannot be set: choose with `method` and `dispersion`")
+        if self._width and (self.smearing_method.lower() != "fermi" or self.mu0 is not None):
+            raise InputError("the only smearing is method='fermi', at a fixed number of electrons")
         cutoff = cell.ke_cutoff
         if cutoff is None and not cell._mesh_from_build:
             cutoff = (np.pi * cell.mesh / np.linalg.norm(cell.lattice_vectors(), axis=1)).min() ** 2 / 2
         tolerance = min(Convergence.tolerance, max(TIGHTEST, math.sqrt(self.conv_tol) / 2))
-        convergence = Convergence(tolerance, self.max_cycle, report=self._log)
-        options = Options(self.method, self.model, cutoff, self.device, convergence=convergence)
+        needs_gap = self.method != "pbe" or not self._width
+        convergence = Convergence(tolerance, self.max_cycle, needs_gap, self._width, self._log)
+        options = Options(
+            self.method,
+            self.model,
+            cutoff,
+            self.device,
+            convergence=convergence,
+            dispersion=dispersion_name(self.dispersion),
+        )
         return Calculation(cell, cell.get_scaled_kpts(self.kpts), options)
 
     def _log(self, step: Step) -> None:
@@ -73,15 +94,14 @@ class KRKS(krks.KRKS):
             else calculation.system.normalised(Matrices(calculation, self.kpts).tiles(dm0))
         )
         solution = calculation.solve(guess)
-        self._solved, self.converged, self.e_tot, self.cycles = (
-            calculation,
-            True,
-            solution.energy,
-            solution.steps,
-        )
+        self._solved, self.converged, self.cycles = calculation, True, solution.steps
+        heat = solution.filling.heat
+        self.e_tot = solution.energy + heat
+        if self._width:
+            self.e_free, self.e_zero = solution.energy, solution.energy + heat / 2
+            self.entropy = heat / self._width
         self.mo_energy, self.mo_coeff = Matrices(calculation, self.kpts).orbitals()
-        filled = np.arange(self.mo_energy.shape[1]) < calculation.crystal.occupied
-        self.mo_occ = np.tile(2.0 * filled, (len(self.kpts), 1))
+        self.mo_occ = 2 * calculation.scalar.occupations[calculation.system.own_kpoint]
         self._finalize()
         return self.e_tot
 
@@ -89,7 +109,7 @@ class KRKS(krks.KRKS):
         return self.scf(dm0, **kwargs)
 
     def solved(self) -> Calculation:
-        """The engine's own solution, with `edges` for the fundamental gap."""
+        """The engine's solution, with `edges` for the fundamental gap and `spinor` for spin-orbit bands."""
         if self._solved is None:
             raise ConvergenceError("there is no converged SCF: run kernel() first")
         return self._solved
@@ -205,7 +225,7 @@ class Matrices:
         energies, orbitals = np.empty(self.gauge.shape), np.empty((*self.gauge.shape, solver.size), complex)
         for batch, _, levels, vectors in solver.states(hamiltonian):
             energies[batch], orbitals[batch] = (
-                self.calculation.shifted(levels),
+                self.calculation.scalar.shifted(levels.cpu().numpy()),
                 vectors.cpu().numpy(),
             )
         return energies, orbitals * self.gauge[:, :, None]

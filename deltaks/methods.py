@@ -14,6 +14,7 @@ from deltaks.model.functional import DeltaModel
 from deltaks.terms import exchange, nonlocal_potential
 from deltaks.terms.delta import ElectronicDelta, GeometricDelta
 from deltaks.terms.density import DensityFunctionals
+from deltaks.terms.dispersion import Dispersion
 from deltaks.terms.ewald import Ewald
 from deltaks.terms.hartree import hartree
 from deltaks.terms.kinetic import Kinetic
@@ -62,7 +63,9 @@ def reach(method: str, meshes: Meshes) -> float:
     return DELTA_REACH if method == "delta" else nonlocal_potential.REACH
 
 
-def terms_of(method: str, system: System, meshes: Meshes, model: DeltaModel | None) -> list[Term]:
+def terms_of(
+    method: str, system: System, meshes: Meshes, model: DeltaModel | None, dispersion: str | None = None
+) -> list[Term]:
     crystal, collocation = system.crystal, meshes.collocation(system)
     pbe = partial(exchange_correlation, "PBE", meshes.shape(XC_CUTOFF))
     terms: list[Term] = [
@@ -80,4 +83,6 @@ def terms_of(method: str, system: System, meshes: Meshes, model: DeltaModel | No
     if model is not None:
         model.to(system.device)
         terms += [ElectronicDelta(system, model), GeometricDelta(crystal, model)]
+    if dispersion:  # Δ-KS stands for HSE06
+        terms.append(Dispersion(crystal, dispersion, "pbe" if method == "pbe" else "hse06"))
     return terms

@@ -9,7 +9,9 @@ from deltaks.calculation import Calculation
 
 
 def energies(calculation: Calculation) -> dict[str, Any]:
-    return dict.fromkeys(["energy", "free_energy"], calculation.solution.energy * Hartree)
+    """With smearing, `energy` is extrapolated to zero width, and the forces are those of `free_energy`."""
+    free, heat = calculation.solution.energy, calculation.solution.filling.heat
+    return {"energy": (free + heat / 2) * Hartree, "free_energy": free * Hartree}
 
 
 def derivatives(calculation: Calculation) -> dict[str, Any]:
@@ -21,13 +23,21 @@ def derivatives(calculation: Calculation) -> dict[str, Any]:
 
 
 def gaps(calculation: Calculation) -> dict[str, Any]:
-    edges = calculation.edges
+    if calculation.options.convergence.needs_gap:
+        calculation.edges  # noqa: B018 (the search raises if there is no gap)
+    if (edges := calculation.spectrum.edges) is None:
+        return {"band_gap": 0.0, "direct_gap": 0.0, "vbm_kpoint": None, "cbm_kpoint": None}
     return {
         "band_gap": edges.gap * Hartree,
         "direct_gap": edges.direct.energy * Hartree,
         "vbm_kpoint": edges.valence.kpoint,
         "cbm_kpoint": edges.conduction.kpoint,
     }
+
+
+def spin_orbit_gap(calculation: Calculation) -> dict[str, Any]:
+    edges = calculation.spinor.edges
+    return {"band_gap_soc": edges.gap * Hartree if edges else 0.0}
 
 
 def ase_results(calculation: Calculation) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """The calculator's parameters, in ASE's units, and the calculation that they describe for some atoms."""
 
 import math
+import re
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -57,6 +58,11 @@ def resolve_model(method: str, model: Any) -> Any:
     return load_model(model) if method == "delta" and not isinstance(model, DeltaModel) else model
 
 
+def dispersion_name(dispersion: Any) -> str | None:
+    name = re.sub(r"[-()]", "", str(dispersion or "none").lower())
+    return None if name == "none" else name
+
+
 @dataclass(frozen=True, eq=False)
 class Settings:
     """docs/calculator.md describes each parameter."""
@@ -74,14 +80,35 @@ class Settings:
     tolerance: float = Convergence.tolerance
     maxiter: int = Convergence.steps
     smearing: float | None = None
+    soc: bool = False
+    dispersion: str | None = None
+    reference_cell: Any = None
 
     def __post_init__(self) -> None:
         for name in ("kspacing", "cutoff", "tolerance", "maxiter", "smearing"):
             value = getattr(self, name)
+            if name == "smearing" and isinstance(value, Real) and value == 0:
+                continue
             if value is not None and not (isinstance(value, Real) and 0 < float(value) < math.inf):
                 raise InputError(f"{name} must be a positive number, not {value!r}")
         if self.cutoff is not None and self.cutoff < LOWEST_CUTOFF:
             raise InputError(f"cutoff is in eV and must be at least {LOWEST_CUTOFF:.0f}, not {self.cutoff:g}")
+        if not isinstance(self.soc, bool | np.bool_):
+            raise InputError(f"soc must be True or False, not {self.soc!r}")
+        self.reference  # noqa: B018 (it raises if this is no cell)
+
+    @property
+    def reference(self) -> np.ndarray | None:
+        """The lattice that the meshes are held for, in Å."""
+        if self.reference_cell is None:
+            return None
+        try:
+            lattice = np.array(self.reference_cell, float).reshape(3, 3)
+        except (TypeError, ValueError) as error:
+            raise InputError("reference_cell must be three lattice vectors") from error
+        if not abs(np.linalg.det(lattice)) > 1e-6:
+            raise InputError("reference_cell must be three independent lattice vectors")
+        return lattice
 
     def options(self, report: Callable[[Step], None] | None = None) -> Options:
         method = str(self.method).lower()
@@ -89,8 +116,9 @@ class Settings:
         cutoff = self.cutoff and self.cutoff / Hartree
         needs_gap, smearing = method != "pbe" or not self.smearing, (self.smearing or 0) / Hartree
         convergence = Convergence(self.tolerance, int(self.maxiter), needs_gap, smearing, report)
+        device, dispersion = str(self.device).lower(), dispersion_name(self.dispersion)
         return Options(
-            method, model, cutoff, str(self.device).lower(), self.symmetry, self.extrapolate, convergence
+            method, model, cutoff, device, self.symmetry, self.extrapolate, convergence, dispersion, self.soc
         )
 
     def cell(self, atoms: Atoms, options: Options) -> Any:
@@ -104,6 +132,8 @@ class Settings:
     def kpoints(self, atoms: Atoms) -> np.ndarray:
         """The whole mesh, as fractions of the reciprocal cell of `atoms`."""
         kpts = self.kpts
+        if self.reference is not None:
+            atoms = Atoms(atoms.numbers, cell=self.reference, pbc=True)
         if kpts is None:  # on the reduced cell, so that a skewed one costs no more
             lattice, reduction = minkowski_reduce(atoms.cell[:])
             spacing = self.kspacing or defaults.default_kspacing(atoms.get_chemical_symbols())

@@ -4,6 +4,7 @@ import io
 import re
 import warnings
 from pathlib import Path
+from typing import Any
 
 import ase.io
 import numpy as np
@@ -42,17 +43,32 @@ def check_structure(atoms: Atoms) -> None:
         raise InputError("this halide has C and N but no H: add the organic cation's missing hydrogens")
 
 
+def _shares(site: dict[str, Any]) -> dict[str, float]:
+    return {
+        symbol: 1.0 if isinstance(share, str) else share for symbol, share in site.items()
+    }  # CIF's ? and .
+
+
+def partial_sites(atoms: Atoms) -> dict[int, dict[str, float]]:
+    """The occupancies of each atom's site, where it is shared or not full."""
+    kinds, sites = atoms.arrays.get("spacegroup_kinds", atoms.get_tags()), {}
+    if listed := atoms.info.get("occupancy"):
+        sites = {i: _shares(listed[str(kind)]) for i, kind in enumerate(kinds) if str(kind) in listed}
+    elif "occupancy" in atoms.arrays:
+        sites = {i: {atoms.symbols[i]: share} for i, share in enumerate(atoms.arrays["occupancy"])}
+    return {i: site for i, site in sites.items() if _is_partial(site)}
+
+
+def _is_partial(site: dict[str, float]) -> bool:
+    return len(site) > 1 or any(abs(share - 1) > 1e-3 for share in site.values())
+
+
 def _check_occupancies(atoms: Atoms) -> None:
-    sites = list(atoms.info.get("occupancy", {}).values())
-    if "occupancy" in atoms.arrays:
-        sites += [{s: share} for s, share in zip(atoms.symbols, atoms.arrays["occupancy"], strict=True)]
-    for site in sites:
-        shares = {
-            symbol: share for symbol, share in site.items() if not isinstance(share, str)
-        }  # CIF's ? and .
-        if len(site) > 1 or any(abs(share - 1) > 1e-3 for share in shares.values()):
-            listed = ", ".join(f"{symbol} {share}" for symbol, share in site.items())
-            raise InputError(f"a site has partial occupancies ({listed}): give an ordered cell")
+    # Some formats keep the table of occupancies and lose which atom each row belongs to.
+    listed = map(_shares, atoms.info.get("occupancy", {}).values())
+    for site in filter(_is_partial, [*listed, *partial_sites(atoms).values()]):
+        shares = ", ".join(f"{symbol} {share}" for symbol, share in site.items())
+        raise InputError(f"a site has partial occupancies ({shares}): `deltaks build` makes ordered cells")
 
 
 def _check_distances(atoms: Atoms) -> None:
@@ -80,8 +96,8 @@ def _text(path: Path, as_bytes: bool) -> io.StringIO | io.BytesIO:
     return io.BytesIO(text.encode()) if as_bytes else io.StringIO(text)
 
 
-def read_structures(path: Path) -> list[Atoms]:
-    """The frames of any file that ASE reads."""
+def read_structures(path: Path, shared_sites: bool = False) -> list[Atoms]:
+    """The frames of any file that ASE reads. With `shared_sites`, the caller deals with occupancies."""
     if not path.is_file():
         raise InputError(f"{path}: no such file")
     try:
@@ -103,12 +119,13 @@ def read_structures(path: Path) -> list[Atoms]:
     if not frames:
         raise InputError(f"{path} holds no structure; is it truncated?")
     for atoms in frames:
-        _check_formula(path, atoms)
+        if not (shared_sites and partial_sites(atoms)):
+            _check_formula(path, atoms)
     return list(frames)
 
 
-def read_structure(path: Path, index: int | None = None) -> Atoms:
-    frames = read_structures(path)
+def read_structure(path: Path, index: int | None = None, shared_sites: bool = False) -> Atoms:
+    frames = read_structures(path, shared_sites)
     if index is None and len(frames) > 1:
         raise InputError(
             f"{path} holds {len(frames)} structures: choose one with --index (0 is the first, -1 the last)"

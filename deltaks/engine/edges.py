@@ -1,6 +1,7 @@
 """The band edges, wherever in the Brillouin zone they lie."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -41,16 +42,37 @@ Expansion = tuple[np.ndarray, np.ndarray, np.ndarray]
 class EdgeBands:
     """The highest filled and lowest empty band, with their slopes and curvatures from perturbation theory."""
 
+    spins = 1  # components of an orbital
+
     def __init__(self, system: System, hamiltonian: Tensor) -> None:
         self.system, self.hamiltonian = system, hamiltonian
         self.lattice = system.geometry.numpy()[0]
+        self.filled = self.spins * system.crystal.occupied
         self.known: dict[bytes, Expansion] = {}
+
+    def energies(self, kpoints: np.ndarray, precise: bool = True) -> Tensor:
+        """(k, band)."""
+        hamiltonian = self.hamiltonian if precise else self.hamiltonian.float()
+        return Eigensolver(self.system, kpoints).energies(hamiltonian)
+
+    def states(
+        self, kpoints: np.ndarray, precise: bool = True, count: int | None = None
+    ) -> Iterator[tuple[np.ndarray, Tensor, Tensor]]:
+        """Batches of k-point indices, the lowest energies and their orbitals (k, function, spin, band)."""
+        hamiltonian = self.hamiltonian if precise else self.hamiltonian.float()
+        for batch, _, energies, orbitals in Eigensolver(self.system, kpoints).states(hamiltonian, count):
+            yield batch, energies[:, :count], orbitals[:, :, None]
+
+    def applied(self, energy: Tensor, far: Tensor) -> Tensor:
+        """Each tile of H − energy · S times the state at its far atom, as (pair, slot, spin)."""
+        tiles = (self.hamiltonian - energy * self.system.overlap)[:-1]
+        return torch.view_as_complex((tiles @ torch.view_as_real(far).flatten(2)).unflatten(2, (-1, 2)))
 
     def at(self, kpoint: np.ndarray) -> Expansion:
         """Energies (2), and their derivatives (2, 3) and (2, 3, 3) in Cartesian k."""
         if (key := kpoint.tobytes()) not in self.known:
-            _, _, energies, orbitals = next(Eigensolver(self.system, kpoint[None]).states(self.hamiltonian))
-            top = self.system.crystal.occupied - 1
+            _, energies, orbitals = next(self.states(kpoint[None]))
+            top = self.filled - 1
             bands = [self._expand(kpoint, energies[0], orbitals[0] + 0j, n) for n in (top, top + 1)]
             value, slope, curvature = (torch.stack(part).cpu().numpy() for part in zip(*bands, strict=True))
             self.known[key] = value, slope, curvature
@@ -63,19 +85,18 @@ class EdgeBands:
             tensor(pairs.first),
             tensor(pairs.shift @ self.lattice),
         )
-        state = orbitals.new_zeros(pairs.atoms, system.shells.size)
-        state.view(-1)[slots] = orbitals[:, n]
-        tiles = (self.hamiltonian - energies[n] * system.overlap)[:-1]
-        far = state[tensor(pairs.second)] * tensor(np.exp(2j * math.pi * pairs.shift @ kpoint))[:, None]
-        applied = torch.view_as_complex(tiles @ torch.view_as_real(far))
+        state = orbitals.new_zeros(pairs.atoms, system.shells.size, self.spins)
+        state.view(-1, self.spins)[slots] = orbitals[..., n]
+        phases = tensor(np.exp(2j * math.pi * pairs.shift @ kpoint))
+        applied = self.applied(energies[n], state[tensor(pairs.second)] * phases[:, None, None])
         moved = state.new_zeros(*state.shape, 3).index_add_(
-            0, first, 1j * applied[..., None] * cells[:, None]
+            0, first, 1j * applied[..., None] * cells[:, None, None]
         )
-        couplings = orbitals.mH @ moved.view(-1, 3)[slots]
+        couplings = orbitals.flatten(0, 1).mH @ moved.flatten(0, 1)[slots].flatten(0, 1)
         distances = energies[n] - energies
         inverse = torch.where(distances.abs() > 1e-6, 1 / distances, 0)
         curvature = 2 * (couplings.mH * inverse @ couplings).real
-        curvature -= cells.T * (state[first].conj() * applied).real.sum(1) @ cells
+        curvature -= cells.T * (state[first].conj() * applied).real.sum((1, 2)) @ cells
         return energies[n], couplings[n].real, curvature
 
     def descend(self, signs: np.ndarray, kpoint: np.ndarray) -> Extremum:
@@ -97,16 +118,15 @@ class EdgeBands:
         return Extremum(float(signs @ self.at(kpoint)[0]), kpoint)
 
 
-def find_edges(system: System, hamiltonian: Tensor, bands: Tensor) -> Edges:
-    """`bands` are those of `hamiltonian` at the system's own k-points."""
+def find_edges(edge_bands: EdgeBands, kpoints: np.ndarray, bands: Tensor) -> Edges:
+    """`bands` are known already, at `kpoints`."""
+    system = edge_bands.system
     lengths = system.geometry.reciprocal.norm(dim=1).cpu().numpy()
     shape = 2 * np.ceil(lengths / SPACING / 2).astype(int)  # even, so that it holds the zone's corners
-    mesh, top = gamma_centred(shape), system.crystal.occupied - 1
+    mesh, top = gamma_centred(shape), edge_bands.filled - 1
     _, irreducible, own = system.operations.reduce(mesh)
-    coarse = (
-        Eigensolver(system, mesh[irreducible]).energies(hamiltonian.float())[:, top : top + 2].cpu().numpy()
-    )
-    solved, edge_bands, found = bands[:, top : top + 2].cpu().numpy(), EdgeBands(system, hamiltonian), []
+    coarse = edge_bands.energies(mesh[irreducible], precise=False)[:, top : top + 2].cpu().numpy()
+    solved, found = bands[:, top : top + 2].cpu().numpy(), []
     for signs in np.array([[-1, 0], [0, 1], [-1, 1]]):
         values = coarse @ signs
         landscape = values[own].reshape(shape)
@@ -114,7 +134,7 @@ def find_edges(system: System, hamiltonian: Tensor, bands: Tensor) -> Edges:
         minima = minima[np.argsort(values[minima])][:STARTS]
         starts = list(mesh[irreducible[minima[values[minima] < values.min() + WINDOW]]])
         if (solved @ signs).min() < values.min() - 1e-5:
-            starts.append(system.kpoints[(solved @ signs).argmin()])
+            starts.append(kpoints[(solved @ signs).argmin()])
         found.append(min((edge_bands.descend(signs, start) for start in starts), key=lambda e: e.energy))
     valence, conduction, direct = found
     return Edges(Extremum(-valence.energy, valence.kpoint), conduction, direct)

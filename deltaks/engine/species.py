@@ -14,6 +14,17 @@ from deltaks.errors import InputError
 PROJECTOR_TAIL = 1e-6
 
 
+def gth_projectors(channels: list[tuple[float, Any]]) -> tuple[tuple[Gaussians, ...], tuple[Any, ...]]:
+    """The projectors and their couplings, from the radius and the matrix of each l."""
+    projectors = []
+    for l, (radius, coupling) in enumerate(channels):
+        for n in range(len(coupling)):
+            power = l + 2 * n + 1.5
+            norm = math.sqrt(2 / math.gamma(power)) / radius**power
+            projectors.append(Gaussians(l, (0.5 / radius**2,), (norm,), n))
+    return tuple(projectors), tuple(tuple(map(tuple, coupling)) for _, coupling in channels)
+
+
 @dataclass(frozen=True)
 class Species:
     """Hartwigsen, Goedecker and Hutter, Phys. Rev. B 58, 3641 (1998), define the potential's parameters."""
@@ -38,15 +49,9 @@ class Species:
             for shell in cell.atom_shell_ids(atom)
             for contraction in cell._libcint_ctr_coeff(shell).T.tolist()
         )
-        projectors, couplings = [], []
-        for l, (radius, count, coupling, *_) in enumerate(potential[5:]):
-            couplings.append(tuple(map(tuple, coupling)))
-            for n in range(count):
-                power = l + 2 * n + 1.5
-                norm = math.sqrt(2 / math.gamma(power)) / radius**power
-                projectors.append(Gaussians(l, (0.5 / radius**2,), (norm,), n))
+        projectors, couplings = gth_projectors([(radius, h) for radius, _, h, *_ in potential[5:]])
         electrons, radius, _, local = potential[:4]
-        return cls(symbol, basis, tuple(electrons), radius, tuple(local), tuple(projectors), tuple(couplings))
+        return cls(symbol, basis, tuple(electrons), radius, tuple(local), projectors, couplings)
 
     @property
     def charge(self) -> int:

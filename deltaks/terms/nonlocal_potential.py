@@ -1,6 +1,6 @@
 """The separable part of the GTH pseudopotentials."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import torch
@@ -8,7 +8,7 @@ from torch import Tensor
 
 from deltaks.engine.geometry import Geometry
 from deltaks.engine.projection import Projection
-from deltaks.engine.species import projector_shells
+from deltaks.engine.species import Species, projector_shells
 from deltaks.engine.system import System
 from deltaks.engine.term import Linear
 
@@ -16,19 +16,25 @@ REACH = 2.0  # bohr between the ends of two basis functions that a projector sti
 EXTENT = 0.4  # of a projector's range; past it, its overlap with a function's fading end is negligible
 
 
+def separable(
+    system: System, species: tuple[Species, ...], angular: Callable[[int], np.ndarray], dtype: torch.dtype
+) -> tuple[Projection, Tensor]:
+    """The projection on the projectors, and each atom's couplings times `angular`(l), (…, m, m′)."""
+    shells, kinds = projector_shells(species), system.crystal.kinds
+    couplings = np.zeros((len(species), *angular(0).shape[:-2], shells.size, shells.size))
+    for kind, own in enumerate(species):
+        for l, coupling in enumerate(own.couplings):
+            if coupling:
+                block = slice(shells.slot(l, 0), shells.slot(l, len(coupling)))
+                couplings[kind, ..., block, block] = np.kron(coupling, angular(l))
+    projection = Projection(system, shells, kinds, EXTENT * shells.radii.max(), dtype)
+    return projection, system.geometry.tensor(couplings[kinds])
+
+
 class NonlocalPotential(Linear):
     def __init__(self, system: System) -> None:
-        crystal = system.crystal
-        shells = projector_shells(crystal.species)
-        couplings = np.zeros((len(crystal.species), shells.size, shells.size))
-        for kind, species in enumerate(crystal.species):
-            for l, coupling in enumerate(species.couplings):
-                if coupling:
-                    block = slice(shells.slot(l, 0), shells.slot(l, len(coupling)))
-                    couplings[kind, block, block] = np.kron(coupling, np.eye(2 * l + 1))
-        self.couplings = system.geometry.tensor(couplings[crystal.kinds])
-        self.projection = Projection(
-            system, shells, crystal.kinds, EXTENT * shells.radii.max(), torch.float64
+        self.projection, self.couplings = separable(
+            system, system.crystal.species, lambda l: np.eye(2 * l + 1), torch.float64
         )
         super().__init__(self.projection.operator(self.couplings))
 
