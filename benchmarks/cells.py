@@ -10,6 +10,13 @@ LATTICE = {
     "Cs2AgBiBr6": 11.35, "Cs2AgInCl6": 10.60, "Cs2NaSbI6": 12.20, "MAPbI3": 6.35,
 }  # fmt: skip
 MAIN = tuple(LATTICE)[:6]
+# Near PBE's own lattice constants, where spin-orbit coupling does not yet invert its bands.
+UNINVERTED = {"CsPbI3": 6.40, "CsPbBr3": 6.00, "CsPbCl3": 5.73, "CsSnI3": 6.30}
+
+
+def cubic(name: str, a: float | None = None) -> Atoms:
+    sites = np.vstack([[0.5] * 3, [0] * 3, np.eye(3) / 2])
+    return Atoms(name, scaled_positions=sites, cell=[a or LATTICE[name]] * 3, pbc=True)
 
 
 def rattled(name: str, seed: int = 0) -> Atoms:
@@ -29,8 +36,7 @@ def rattled(name: str, seed: int = 0) -> Atoms:
         sites = np.vstack([[0.25] * 3, [0.75] * 3, [0.5] * 3, [0] * 3, np.eye(3) * 0.247, -np.eye(3) * 0.247])
         atoms = Atoms(name, positions=sites * a, cell=(1 - np.eye(3)) * a / 2, pbc=True)
     else:
-        sites = np.vstack([[0.5] * 3, [0] * 3, np.eye(3) / 2])
-        atoms = Atoms(name, scaled_positions=sites, cell=[a] * 3, pbc=True)
+        atoms = cubic(name)
     atoms.rattle(0.08, seed + 100 * list(LATTICE).index(name))
     return atoms
 

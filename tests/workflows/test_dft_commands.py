@@ -10,19 +10,6 @@ from ase.build import bulk
 
 from deltaks.calculators import DeltaKS
 from deltaks.training.labels import read_labels
-from deltaks.workflows.cli import main
-
-
-@pytest.fixture
-def run(monkeypatch, capsys):
-    def run(*arguments):
-        """The exit status or message, and standard output."""
-        monkeypatch.setattr(sys, "argv", ["deltaks", *map(str, arguments)])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        return stop.value.code or 0, capsys.readouterr().out
-
-    return run
 
 
 def test_help_imports_neither_pyscf_nor_torch():

@@ -5,7 +5,7 @@ import sys
 import typer
 
 from deltaks.errors import DeltaKSError
-from deltaks.workflows.cli import foreign, piezo, scf, screening, training
+from deltaks.workflows.cli import build, foreign, piezo, properties, scf, screening, training
 
 app = typer.Typer(
     help="Hybrid-quality gaps, forces and stresses of halide perovskites at the cost of PBE.",
@@ -13,6 +13,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.add_typer(scf.app)
+app.add_typer(properties.app)
+app.add_typer(build.app)
 app.add_typer(training.app)
 app.add_typer(foreign.app)
 app.add_typer(screening.app)

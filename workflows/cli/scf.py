@@ -1,106 +1,108 @@
 """`deltaks scf`."""
 
-import time
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from deltaks.errors import DeltaKSError, UnfinishedError
+from deltaks.jobs import in_order
 from deltaks.workflows.cli import options as shared
+from deltaks.workflows.cli import parallel
+from deltaks.workflows.cli.calculator import STRUCTURE, TITLES, Index, gap_lines, numbers, with_calculator
 
 if TYPE_CHECKING:
-    from ase import Atoms
-
     from deltaks.engine.scf import Step
 
 app = typer.Typer()
-TITLES = {"delta": "Δ-KS", "pbe": "PBE", "hse06": "HSE06"}
 
 
 @app.command()
+@with_calculator
 def scf(
-    file: Annotated[
-        Path, typer.Argument(help="A CIF, POSCAR, extxyz or any other structure that ASE reads.")
-    ],
+    files: Annotated[list[Path], typer.Argument(help=STRUCTURE)],
     method: shared.Method = "delta",
-    model: shared.Model = None,
-    kpts: shared.Kpts = None,
-    kspacing: shared.Kspacing = None,
-    cutoff: shared.Cutoff = None,
-    basis: shared.Basis = None,
-    pseudo: shared.Pseudo = None,
-    device: shared.Device = "cpu",
-    symmetry: Annotated[bool, typer.Option(help="Use the space group to save k-points.")] = True,
-    tolerance: Annotated[float | None, typer.Option(help="Of the density residual.")] = None,
-    maxiter: Annotated[int | None, typer.Option(help="The most SCF steps.")] = None,
-    extrapolate: Annotated[
-        bool, typer.Option(help="Accept bonding far from the model's training set.")
-    ] = False,
-    index: Annotated[
-        int | None, typer.Option(help="Which of several structures, from 0; -1 is the last.")
-    ] = None,
+    index: Index = None,
+    every: Annotated[bool, typer.Option("--all", help="Every structure of each file.")] = False,
+    workers: parallel.Workers = 1,
+    threads: parallel.Threads = None,
+    cluster: parallel.Cluster = None,
+    interface: parallel.Interface = None,
     as_json: shared.Json = False,
+    **parameters: Any,
 ) -> None:
-    """Energy, band gap, forces and stress of one structure."""
+    """Energy, band gap, forces and stress. For several orderings of an alloy, the gap's mean and spread."""
     from deltaks.calculators import DeltaKS
-    from deltaks.results import ase_results
-    from deltaks.structures import read_structure
+    from deltaks.structures import read_structure, read_structures
+    from deltaks.workflows.single_points import gap_statistics, single_point
 
-    start, atoms = time.perf_counter(), read_structure(file, index)
-    parameters = shared.given(
-        method=method, model=model, kpts=kpts, kspacing=kspacing, cutoff=cutoff, basis=basis, pseudo=pseudo,
-        device=device, symmetry=symmetry, tolerance=tolerance, maxiter=maxiter, extrapolate=extrapolate,
-    )  # fmt: skip
-    calculator = DeltaKS(progress=_print_step, **parameters)
-    calculator.get_potential_energy(atoms)
-    calculation = calculator.calculation
-    results = ase_results(calculation) | {
-        "converged": True,
-        "method": calculation.options.method,
-        "symbols": atoms.get_chemical_symbols(),
-        "kpoints": len(calculation.system.mesh_kpoints),
-        "mesh": calculation.meshes.shape(),
-        "steps": calculation.solution.steps,
-    }
-    results["seconds"] = time.perf_counter() - start
+    if every:
+        named = [(f"{file}@{n}", atoms) for file in files for n, atoms in enumerate(read_structures(file))]
+    else:
+        named = [(str(file), read_structure(file, index)) for file in files]
+    DeltaKS(method=method, **parameters)  # a bad setting stops the command, and not each job
+    single = len(named) == 1 and not every
+    progress = _print_step if single and cluster is None else None
+    with parallel.running(min(workers, len(named)), threads, cluster, interface) as runner:
+        job = partial(single_point, method=method, progress=progress, **parameters)
+        outcomes = in_order(runner, job, [atoms for _, atoms in named], "Structures")
+    if single and isinstance(outcomes[0], DeltaKSError):
+        raise outcomes[0]
+    rows = [
+        {"file": name} | ({"error": str(outcome)} if isinstance(outcome, DeltaKSError) else outcome)
+        for (name, _), outcome in zip(named, outcomes, strict=True)
+    ]
+    failed = [row for row in rows if "error" in row]
+    results = outcomes[0] if single else {"structures": rows} | ({} if failed else gap_statistics(rows))
     if as_json:
         shared.print_json(results)
     else:
-        print(summary(atoms, results))
+        print(summary(results) if single else table(results))
+    if failed:
+        first = f"{failed[0]['file']}: {failed[0]['error']}"
+        raise UnfinishedError(f"{len(failed)} of {len(rows)} structures failed, the first being {first}")
 
 
 def _print_step(step: "Step") -> None:
     shared.errors.print(f"SCF step {step.number:2d}   residual {step.residual:.1e}", style="dim")
 
 
-def summary(atoms: "Atoms", results: dict[str, Any]) -> str:
-    import numpy as np
+def table(results: dict[str, Any]) -> str:
+    lines = [f"{'Energy (eV)':>14}{'Gap (eV)':>10}{'With SOC':>10}  Structure"]
+    for row in results["structures"]:
+        if "error" in row:
+            lines.append(f"{'failed':>34}  {row['file']}: {row['error']}")
+            continue
+        coupled = f"{row['band_gap_soc']:.3f}" if "band_gap_soc" in row else ""
+        lines.append(f"{row['energy']:14.4f}{row['band_gap']:10.3f}{coupled:>10}  {row['file']}")
+    for name, title in ("band_gap", "Band gap"), ("band_gap_soc", "With spin-orbit coupling"):
+        if f"{name}_mean" in results:
+            mean, spread = results[f"{name}_mean"], results[f"{name}_std"]
+            lines.append(f"{title}: mean {mean:.3f} eV, standard deviation {spread:.3f} eV")
+    return "\n".join(lines)
+
+
+def summary(results: dict[str, Any]) -> str:
     from ase.units import GPa
 
-    def numbers(values: Any, width: int, decimals: int) -> str:
-        return "".join(f"{value + 0.0:{width}.{decimals}f}" for value in np.round(values, decimals))
-
-    def point(key: str) -> str:
-        return f"({', '.join(numbers([x], 0, 3) for x in results[key])})"
-
-    gap, direct, kbar = results["band_gap"], results["direct_gap"], results["stress"] / (GPa / 10)
-    kind = "direct" if direct - gap < 1e-3 else f"indirect; the direct gap is {direct:.3f} eV"
+    kbar, forces = results["stress"] / (GPa / 10), zip(results["symbols"], results["forces"], strict=True)
+    title = TITLES[results["method"]] + (
+        f" + {results['dispersion'].upper()}" if results["dispersion"] else ""
+    )
+    smeared = results["free_energy"] != results["energy"]
     return "\n".join(
         [
-            f"{atoms.get_chemical_formula('metal')}, {TITLES[results['method']]}: converged in "
+            f"{results['formula']}, {title}: converged in "
             f"{results['steps']} steps and {results['seconds']:.1f} s, with {results['kpoints']} k-points",
-            f"Energy    {results['energy']:.4f} eV",
-            f"Band gap  {gap:.3f} eV without spin-orbit coupling, {kind}",
-            f"          from k = {point('vbm_kpoint')} to {point('cbm_kpoint')}",
+            f"Energy    {results['energy']:.4f} eV"
+            + smeared * f"; free energy {results['free_energy']:.4f} eV",
+            *gap_lines(results, results["soc"]),
+            *results["soc"] * ["          Energy, forces and stress are without spin-orbit coupling"],
             f"Pressure  {numbers([-kbar[:3].mean()], 0, 2)} kbar",
             "Stress (kbar)" + "".join(f"{name:>9}" for name in ("xx", "yy", "zz", "yz", "xz", "xy")),
             " " * 13 + numbers(kbar, 9, 2),
             "Forces (eV/Å)" + "".join(f"{name:>9}" for name in "xyz"),
-            *(
-                f"{i:6d} {symbol:6}{numbers(force, 9, 4)}"
-                for i, (symbol, force) in enumerate(
-                    zip(results["symbols"], results["forces"], strict=True), 1
-                )
-            ),
+            *(f"{i:6d} {symbol:6}{numbers(force, 9, 4)}" for i, (symbol, force) in enumerate(forces, 1)),
         ]
     )

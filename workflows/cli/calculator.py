@@ -1,0 +1,73 @@
+"""The calculator's parameters as options, for every command that runs it."""
+
+import inspect
+from collections.abc import Callable
+from functools import wraps
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from deltaks.workflows.cli import options as shared
+
+TITLES = {"delta": "Δ-KS", "pbe": "PBE", "hse06": "HSE06"}
+STRUCTURE = "A CIF, POSCAR, extxyz or any other structure that ASE reads."
+File = Annotated[Path, typer.Argument(help=STRUCTURE)]
+Index = Annotated[int | None, typer.Option(help="Which of several structures, from 0; -1 is the last.")]
+
+
+def _options(
+    model: shared.Model = None,
+    kpts: shared.Kpts = None,
+    kspacing: shared.Kspacing = None,
+    cutoff: shared.Cutoff = None,
+    basis: shared.Basis = None,
+    pseudo: shared.Pseudo = None,
+    soc: Annotated[bool, typer.Option(help="Spin-orbit coupling, in gaps and bands but not forces.")] = False,
+    dispersion: Annotated[
+        str | None, typer.Option(help="d3, d3bj or none. relax and eos use d3 by default.")
+    ] = None,
+    smearing: Annotated[float | None, typer.Option(help="Fermi-Dirac width in eV, for metals.")] = None,
+    device: shared.Device = "cpu",
+    symmetry: Annotated[bool, typer.Option(help="Use the space group to save k-points.")] = True,
+    tolerance: Annotated[float | None, typer.Option(help="Of the density residual.")] = None,
+    maxiter: Annotated[int | None, typer.Option(help="The most SCF steps.")] = None,
+    extrapolate: Annotated[bool, typer.Option(help="Accept bonding far from the training set.")] = False,
+) -> None:
+    """Only the signature is used."""
+
+
+def with_calculator(command: Callable[..., None]) -> Callable[..., None]:
+    """Turns a command's `**parameters` into these options, and passes it those that have a value."""
+    own = [p for p in inspect.signature(command).parameters.values() if p.kind != p.VAR_KEYWORD]
+    added = inspect.signature(_options).parameters
+
+    @wraps(command)
+    def wrapper(**values: Any) -> None:
+        command(**{name: value for name, value in values.items() if name not in added or value is not None})
+
+    wrapper.__signature__ = inspect.Signature([*own, *added.values()])  # type: ignore[attr-defined]
+    wrapper.__annotations__ = {p.name: p.annotation for p in (*own, *added.values())}
+    return wrapper
+
+
+def numbers(values: Any, width: int, decimals: int) -> str:
+    return "".join(f"{round(value, decimals) + 0.0:{width}.{decimals}f}" for value in values)
+
+
+def gap_lines(results: dict[str, Any], soc: bool) -> list[str]:
+    def point(key: str) -> str:
+        return f"({', '.join(numbers([x], 0, 3) for x in results[key])})"
+
+    gap, direct = results["band_gap"], results["direct_gap"]
+    coupling = f"{'with' if soc else 'without'} spin-orbit coupling"
+    kind = "direct" if direct - gap < 1e-3 else f"indirect; the direct gap is {direct:.3f} eV"
+    lines = [f"Band gap  none {coupling}"]
+    if gap:
+        lines = [
+            f"Band gap  {gap:.3f} eV {coupling}, {kind}",
+            f"          from k = {point('vbm_kpoint')} to {point('cbm_kpoint')}",
+        ]
+    if "band_gap_soc" in results and not soc:
+        lines.append(f"          {results['band_gap_soc']:.3f} eV with spin-orbit coupling")
+    return lines

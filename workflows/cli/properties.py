@@ -1,0 +1,201 @@
+"""`deltaks bands`, `dos`, `relax` and `eos`."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from deltaks import workflows
+from deltaks.errors import DeltaKSError, UnfinishedError
+from deltaks.workflows.cli import options as shared
+from deltaks.workflows.cli import parallel
+from deltaks.workflows.cli.calculator import TITLES, File, Index, gap_lines, numbers, with_calculator
+
+app = typer.Typer()
+Folder = Annotated[Path, typer.Option("--output", "-o", help="The folder for the data and the figure.")]
+Methods = Annotated[
+    list[str] | None,
+    typer.Option("--method", help="delta (the default), pbe or hse06. Repeat it to overlay."),
+]
+Fmax = Annotated[float, typer.Option(help="The largest force that may remain, in eV/Å.")]
+FIGURES = {"bands": "bands_figure", "dos": "dos_figure", "relax": "relaxation_figure", "eos": "eos_figure"}
+
+
+def _run(
+    name: str,
+    job: Callable[..., Any],
+    describe: Callable[[dict[str, Any]], list[str]],
+    source: tuple[Path, int | None],
+    folder: Path,
+    methods: list[str] | None,
+    as_json: bool,
+    parameters: dict[str, Any],
+) -> None:
+    """Runs `job` with each method, and writes whatever it gave before reporting a failure."""
+    from deltaks.calculators import DeltaKS
+    from deltaks.structures import check_structure, read_structure
+    from deltaks.workflows import figures
+    from deltaks.workflows.parameters import write_json
+
+    check_structure(atoms := read_structure(*source))
+    chosen = [m.strip().lower() for listed in methods or ["delta"] for m in listed.split(",")]
+    settings = {method: parameters | {"method": method} for method in chosen}
+    for method, own in settings.items():
+        if method != "delta" and "delta" in chosen:
+            own.pop("model", None)
+        DeltaKS(**own)  # a bad setting stops the command before any SCF
+    folder.mkdir(parents=True, exist_ok=True)
+    results, causes = {}, []
+    for method, own in settings.items():
+        shared.errors.print(f"Running {TITLES[method]}", style="dim")
+        try:
+            result = job(atoms, **own)
+        except DeltaKSError as error:
+            causes.append(f"{TITLES[method]}: {error}" if len(settings) > 1 else str(error))
+            result = error.partial if isinstance(error, UnfinishedError) else None
+        if result:
+            results[method] = result
+            result.write(folder / f"{name}-{method}")
+    summaries = {method: result.summary for method, result in results.items()}
+    data = next(iter(summaries.values()), {}) | {"method": next(iter(results), None), "methods": summaries}
+    titled = {TITLES[method] + " + SOC" * parameters["soc"]: result for method, result in results.items()}
+    if results:
+        write_json(folder / f"{name}.json", data)
+        figures.save(getattr(figures, FIGURES[name])(titled), folder / name)
+    if causes:
+        raise UnfinishedError("; ".join(causes))
+    if as_json:
+        shared.print_json(data)
+        return
+    for method, summary in summaries.items():
+        dispersion = summary["parameters"]["dispersion"]
+        title = TITLES[method] + (f" + {dispersion.upper()}" if dispersion else "")
+        print(f"{atoms.get_chemical_formula('metal')}, {title}", *describe(summary), sep="\n")
+    print(f"Wrote the data and {name}.png to {folder}")
+
+
+def _edges(summary: dict[str, Any]) -> list[str]:
+    lines = gap_lines(summary, summary["parameters"]["soc"])
+    for carrier in "hole", "electron":
+        if mass := summary.get(f"{carrier}_mass"):
+            principal = numbers(mass["principal"], 8, 3)
+            lines.append(f"{carrier.title() + 's':10}mass {mass['mean']:.3f}; along its axes{principal}")
+    return lines
+
+
+def _cell(summary: dict[str, Any]) -> str:
+    from ase.cell import Cell
+
+    lengths, angles = Cell(summary["cell"]).cellpar().reshape(2, 3)
+    return f"Cell     {numbers(lengths, 8, 4)} Å,{numbers(angles, 7, 2)}°, {summary['volume']:.2f} Å³"
+
+
+@app.command()
+@with_calculator
+def bands(
+    file: File,
+    output: Folder,
+    methods: Methods = None,
+    path: Annotated[str | None, typer.Option(help="Such as GXMGR,MR; by default the standard one.")] = None,
+    points: Annotated[int, typer.Option(help="k-points along the path.")] = 200,
+    index: Index = None,
+    as_json: shared.Json = False,
+    **parameters: Any,
+) -> None:
+    """The band structure, with its edges, gaps and effective masses."""
+    job = partial(workflows.bands, path=path, points=points)
+    _run("bands", job, _edges, (file, index), output, methods, as_json, parameters)
+
+
+@app.command()
+@with_calculator
+def dos(
+    file: File,
+    output: Folder,
+    methods: Methods = None,
+    width: Annotated[float, typer.Option(help="The Gaussian's standard deviation, in eV.")] = 0.05,
+    spacing: Annotated[float, typer.Option(help="Of the DOS's own k-mesh, in 1/Å.")] = 0.1,
+    index: Index = None,
+    as_json: shared.Json = False,
+    **parameters: Any,
+) -> None:
+    """The density of states: total, and by element and orbital."""
+    job = partial(workflows.dos, width=width, spacing=spacing)
+    _run("dos", job, _edges, (file, index), output, methods, as_json, parameters)
+
+
+@app.command()
+@with_calculator
+def relax(
+    file: File,
+    output: Folder,
+    methods: Methods = None,
+    cell: Annotated[bool, typer.Option(help="Relax the cell too.")] = False,
+    keep_symmetry: Annotated[bool, typer.Option(help="Hold the space group, found to 0.01 Å.")] = False,
+    fmax: Fmax = 0.01,
+    steps: Annotated[int, typer.Option(help="The most steps in this run.")] = 300,
+    index: Index = None,
+    as_json: shared.Json = False,
+    **parameters: Any,
+) -> None:
+    """Relax the atoms, and the cell if asked. Run it again to go on from its trajectory."""
+    from deltaks.workflows.relaxation import largest_force
+
+    def report(step: int, frame: Any) -> None:
+        state = f"{frame.get_potential_energy():.4f} eV   {largest_force(frame):.4f} eV/Å"
+        shared.errors.print(f"Step {step:3d}   {state}   {frame.get_volume():.2f} Å³", style="dim")
+
+    def job(atoms: Any, **own: Any) -> Any:
+        trajectory = output / f"relax-{own['method']}.traj"
+        return workflows.relax(atoms, cell, keep_symmetry, fmax, steps, trajectory, report=report, **own)
+
+    def describe(summary: dict[str, Any]) -> list[str]:
+        reached = f"forces up to {summary['fmax']:.4f} eV/Å after {summary['steps']} steps"
+        return [f"Energy    {summary['energy']:.4f} eV, with {reached}", _cell(summary), *_edges(summary)]
+
+    _run("relax", job, describe, (file, index), output, methods, as_json, parameters)
+
+
+@app.command()
+@with_calculator
+def eos(
+    file: File,
+    output: Folder,
+    methods: Methods = None,
+    volumes: Annotated[
+        tuple[float, float], typer.Option(help="The least and the most, as multiples of the cell's.")
+    ] = (0.9, 1.1),
+    points: Annotated[int, typer.Option(min=5, max=200, help="How many volumes.")] = 7,
+    relaxed: Annotated[
+        str, typer.Option(help="What follows the volume: shape (and atoms), positions or none.")
+    ] = "shape",
+    fmax: Fmax = 0.01,
+    index: Index = None,
+    workers: parallel.Workers = 1,
+    threads: parallel.Threads = None,
+    cluster: parallel.Cluster = None,
+    interface: parallel.Interface = None,
+    as_json: shared.Json = False,
+    **parameters: Any,
+) -> None:
+    """Equilibrium volume, bulk modulus, and the gap against volume. Finished volumes are not run again."""
+    import numpy as np
+    from ase.units import GPa
+
+    def job(atoms: Any, **own: Any) -> Any:
+        store, scales = output / f"eos-{own['method']}.points.json", np.linspace(*volumes, points)
+        with parallel.running(workers, threads, cluster, interface) as runner:
+            return workflows.eos(atoms, scales, relaxed, fmax, store, runner, **own)
+
+    def describe(summary: dict[str, Any]) -> list[str]:
+        modulus, slope = summary["bulk_modulus"] / GPa, summary["bulk_modulus_derivative"]
+        coupling = "with" if parameters["soc"] else "without"
+        return [
+            _cell(summary),
+            f"Modulus   {modulus:.2f} GPa, with a pressure derivative of {slope:.2f}",
+            f"Band gap  {summary['band_gap']:.3f} eV {coupling} spin-orbit coupling",
+        ]
+
+    _run("eos", job, describe, (file, index), output, methods, as_json, parameters)

@@ -1,0 +1,61 @@
+"""The calculator's parameters as workflows take them, and the files that record them."""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from ase import Atoms
+
+from deltaks.calculators import DeltaKS
+from deltaks.settings import Settings
+
+
+def parameters_for(atoms: Atoms, given: dict[str, Any], **defaults: Any) -> dict[str, Any]:
+    """Those `given`, over those of the atoms' own DeltaKS calculator, over a workflow's `defaults`."""
+    own = dict(atoms.calc.parameters) if isinstance(atoms.calc, DeltaKS) else {}
+    return defaults | own | given
+
+
+def solved(atoms: Atoms, given: dict[str, Any]) -> DeltaKS:
+    """A calculator with the SCF of `atoms`: their own, if nothing else is asked for."""
+    own = isinstance(atoms.calc, DeltaKS) and not given
+    calculator = atoms.calc if own else DeltaKS(**parameters_for(atoms, given))
+    calculator.get_potential_energy(atoms)
+    return calculator
+
+
+def record(parameters: dict[str, Any]) -> dict[str, Any]:
+    """What produced a result, as JSON. A model stands as the hash of its weights."""
+    options = DeltaKS(**parameters).settings.options()
+    stated = {name: value for name, value in parameters.items() if name not in ("device", "progress")}
+    stated = {name: value for name, value in stated.items() if value is not getattr(Settings, name)}
+    stated |= {"method": options.method, "dispersion": options.dispersion, "soc": options.soc}
+    if options.model is not None:
+        weights = b"".join(tensor.cpu().numpy().tobytes() for tensor in options.model.state_dict().values())
+        stated["model"] = hashlib.sha256(weights).hexdigest()[:12]
+    return json.loads(to_json(stated))
+
+
+def job_key(atoms: Atoms, *choices: Any) -> str:
+    """Tells a job that was interrupted from another one that uses the same file."""
+    numbers = [np.round(array, 6) + 0.0 for array in (atoms.numbers, atoms.positions, atoms.cell[:])]
+    held = [constraint.todict() for constraint in atoms.constraints]
+    text = json.dumps([numbers, held, choices], default=_plain, sort_keys=True)
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+def _plain(value: Any) -> Any:
+    return np.asarray(value).tolist()
+
+
+def to_json(data: Any) -> str:
+    return json.dumps(data, default=_plain)
+
+
+def write_json(path: Path, data: Any) -> None:
+    """An interruption leaves the older file whole."""
+    draft = path.with_name(path.name + ".new")
+    draft.write_text(to_json(data) + "\n", encoding="utf-8")
+    draft.replace(path)
