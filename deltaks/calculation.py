@@ -111,12 +111,13 @@ class Calculation:
 
         self.options, self.crystal = options, Crystal.from_cell(cell, tail, options.device, reduction)
         crystal = self.crystal
-        if cell.spin != cell.nelectron % 2 or (cell.spin and options.convergence.needs_gap):
+        odd = cell.nelectron % 2
+        if cell.spin not in (0, odd) or (odd and options.convergence.needs_gap):
             raise InputError(
                 f"only closed shells are supported, and this cell has {cell.nelectron} valence electrons"
                 + (
                     ", an odd number: a metal needs method 'pbe' and smearing"
-                    if cell.nelectron % 2
+                    if odd
                     else f" with spin {cell.spin}"
                 )
             )

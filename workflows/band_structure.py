@@ -40,7 +40,9 @@ class Bands:
 
         points, structure = self.path.kpts, AseAtomsAdaptor.get_structure(self.atoms)
         names = {name for part in parse_path_string(self.path.path) for name in part}
-        labels = {"\\Gamma" if name == "G" else name: self.path.special_points[name] for name in names}
+        labels: dict[str, Any] = {
+            "\\Gamma" if name == "G" else name: self.path.special_points[name] for name in names
+        }
         special = np.isclose(points[:, None], np.array(list(labels.values()))).all(2).any(1)
         # pymatgen ends a branch where two labelled points follow each other.
         inner = special & ~np.r_[True, special[:-1]] & ~np.r_[special[1:], True]
@@ -61,7 +63,7 @@ class Bands:
 def edge_summary(calculator: DeltaKS) -> tuple[float, dict[str, Any]]:
     """The energy that figures take as zero, and the gaps and edges."""
     edges, level = calculator.calculation.spectrum.edges, calculator.get_fermi_level()
-    summary = gaps(calculator.calculation) | {"fermi_level": level, "vbm": None, "cbm": None}
+    summary: dict[str, Any] = gaps(calculator.calculation) | {"fermi_level": level, "vbm": None, "cbm": None}
     if edges:
         summary |= {"vbm": edges.valence.energy * Hartree, "cbm": edges.conduction.energy * Hartree}
     return summary["vbm"] if edges else level, summary | {"parameters": record(dict(calculator.parameters))}

@@ -86,7 +86,7 @@ def _from_structure(atoms: Atoms) -> tuple[Atoms, list[Shares]]:
     positions, sites = [], []
     for members in (np.flatnonzero(site_of == site) for site in range(count)):
         shares: Counter[str] = Counter()
-        for atom in members:
+        for atom in members.tolist():
             shares.update(partial.get(atom, {atoms.symbols[atom]: 1.0}))
         if (total := sum(shares.values())) > 1 + FULL:
             raise InputError(f"the occupancies of a site of {', '.join(shares)} add up to {total:.2f}")

@@ -68,7 +68,8 @@ def dos_figure(results: Mapping[str, Dos]) -> Figure:
     """The totals together, if there are several, above a panel of orbitals for each result."""
     overlay = len(results) > 1
     figure, panels = _panels(len(results) + overlay, 1.2 + 1.7 * (len(results) + overlay))
-    (label, limits), names = _energy_axis(results), []
+    label, limits = _energy_axis(results)
+    names: list[str] = []
     for number, (axes, (title, result)) in enumerate(
         zip(panels[int(overlay) :], results.items(), strict=True)
     ):

@@ -39,7 +39,7 @@ def single_point(atoms: Atoms, **parameters: Any) -> dict[str, Any]:
 def gap_statistics(results: Sequence[dict[str, Any]]) -> dict[str, float]:
     """The mean and the sample standard deviation of the gaps; nothing unless the composition is one."""
     compositions = {Atoms(result["symbols"]).get_chemical_formula(empirical=True) for result in results}
-    statistics = {}
+    statistics: dict[str, float] = {}
     if len(results) > 1 and len(compositions) == 1:
         for name in [name for name in ("band_gap", "band_gap_soc") if all(name in r for r in results)]:
             gaps = np.array([result[name] for result in results])

@@ -41,7 +41,7 @@ def _run(
 
     check_structure(atoms := read_structure(*source))
     chosen = [m.strip().lower() for listed in methods or ["delta"] for m in listed.split(",")]
-    settings = {method: parameters | {"method": method} for method in chosen}
+    settings: dict[str, dict[str, Any]] = {method: parameters | {"method": method} for method in chosen}
     for method, own in settings.items():
         if method != "delta" and "delta" in chosen:
             own.pop("model", None)
