@@ -91,7 +91,7 @@ def label(name: str, device: str = "cpu") -> dict:
 
 
 def trajectory(name: str, kind: str) -> dict:
-    """Each step's time in 2 fs dynamics at 300 K, or in a relaxation."""
+    """The times of the first step and of the fourth to seventh, in 2 fs dynamics or a relaxation."""
     from ase.md.velocitydistribution import thermalize_momenta
     from ase.md.verlet import VelocityVerlet
     from ase.optimize import BFGS
@@ -108,7 +108,7 @@ def trajectory(name: str, kind: str) -> dict:
         else BFGS(atoms, logfile=None).irun(1e-3, 6)
     )
     times += [time.perf_counter() for _ in run]
-    return {"first": times[1] - times[0], "later": np.median(np.diff(times)[1:])}
+    return {"first": times[1] - times[0], "later": np.median(np.diff(times)[-4:])}
 
 
 def kernels(name: str) -> dict:

@@ -24,6 +24,8 @@ GROUPS = {
     results.derivatives: ("forces", "stress"),
     results.gaps: ("band_gap", "direct_gap", "vbm_kpoint", "cbm_kpoint"),
     results.spin_orbit_gap: ("band_gap_soc",),
+    results.gap_uncertainty: ("band_gap_uncertainty",),
+    results.force_uncertainty: ("force_uncertainty",),
 }
 
 

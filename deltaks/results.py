@@ -5,6 +5,7 @@ from typing import Any
 from ase.stress import full_3x3_to_voigt_6_stress
 from ase.units import Bohr, Hartree
 
+from deltaks import uncertainty
 from deltaks.calculation import Calculation
 
 
@@ -38,6 +39,21 @@ def gaps(calculation: Calculation) -> dict[str, Any]:
 def spin_orbit_gap(calculation: Calculation) -> dict[str, Any]:
     edges = calculation.spinor.edges
     return {"band_gap_soc": edges.gap * Hartree if edges else 0.0}
+
+
+def gap_uncertainty(calculation: Calculation) -> dict[str, Any]:
+    return {"band_gap_uncertainty": uncertainty.gap_uncertainty(calculation) * Hartree}
+
+
+def force_uncertainty(calculation: Calculation) -> dict[str, Any]:
+    return {"force_uncertainty": uncertainty.force_uncertainty(calculation) * (Hartree / Bohr)}
+
+
+def uncertainties(calculation: Calculation) -> dict[str, Any]:
+    """Nothing, unless the model is calibrated."""
+    if not uncertainty.is_calibrated(calculation):
+        return {}
+    return gap_uncertainty(calculation) | force_uncertainty(calculation)
 
 
 def ase_results(calculation: Calculation) -> dict[str, Any]:

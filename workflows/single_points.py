@@ -9,7 +9,7 @@ import numpy as np
 from ase import Atoms
 
 from deltaks.errors import InputError
-from deltaks.results import ase_results, spin_orbit_gap
+from deltaks.results import ase_results, spin_orbit_gap, uncertainties
 from deltaks.workflows.parameters import solved
 
 HEAVY = {"Pb", "Bi"}  # with these, a gap without spin-orbit coupling misleads
@@ -18,7 +18,7 @@ HEAVY = {"Pb", "Bi"}  # with these, a gap without spin-orbit coupling misleads
 def single_point(atoms: Atoms, **parameters: Any) -> dict[str, Any]:
     """What `deltaks scf --json` prints. The parameters are the calculator's."""
     start, calculation = time.perf_counter(), solved(atoms, parameters).calculation
-    options, results = calculation.options, ase_results(calculation)
+    options, results = calculation.options, ase_results(calculation) | uncertainties(calculation)
     if options.soc or HEAVY & set(atoms.symbols):
         with suppress(InputError):  # a potential of the user's choice may have no spin-orbit part
             results |= spin_orbit_gap(calculation)

@@ -6,12 +6,12 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from ase.units import Bohr, GPa, Hartree
+from ase.units import GPa
 
-from deltaks import uncertainty
 from deltaks.errors import ConvergenceError, DeltaKSError
 from deltaks.jobs import Runner, in_order, serial
 from deltaks.model.functional import DeltaModel
+from deltaks.results import uncertainties
 from deltaks.training.baselines import QUANTITIES, Baselines, quantities
 from deltaks.training.labelling import result_of
 from deltaks.training.labels import OWN_SOURCE, Label
@@ -88,9 +88,9 @@ def predict(model: DeltaModel, device: str, label: Label) -> Values:
             result, gap=result.bands[:, label.occupied].min() - result.bands[:, label.occupied - 1].max()
         )
     values = quantities(label, result)
-    if uncertainty.is_calibrated(calculation):
-        values["gap interval"] = np.array([uncertainty.gap_uncertainty(calculation) * Hartree])
-        values["forces interval"] = uncertainty.force_uncertainty(calculation).repeat(3) * Hartree / Bohr
+    if found := uncertainties(calculation):
+        values["gap interval"] = np.array([found["band_gap_uncertainty"]])
+        values["forces interval"] = found["force_uncertainty"].repeat(3)
     return values
 
 

@@ -83,6 +83,13 @@ def table(results: dict[str, Any]) -> str:
     return "\n".join(lines)
 
 
+def _uncertainty_lines(results: dict[str, Any]) -> list[str]:
+    if "band_gap_uncertainty" not in results:
+        return []
+    gap, force = results["band_gap_uncertainty"], results["force_uncertainty"].max()
+    return [f"Model     90% intervals: ±{gap:.3f} eV on the gap, up to ±{force:.3f} eV/Å on forces"]
+
+
 def summary(results: dict[str, Any]) -> str:
     from ase.units import GPa
 
@@ -99,6 +106,7 @@ def summary(results: dict[str, Any]) -> str:
             + smeared * f"; free energy {results['free_energy']:.4f} eV",
             *gap_lines(results, results["soc"]),
             *results["soc"] * ["          Energy, forces and stress are without spin-orbit coupling"],
+            *_uncertainty_lines(results),
             f"Pressure  {numbers([-kbar[:3].mean()], 0, 2)} kbar",
             "Stress (kbar)" + "".join(f"{name:>9}" for name in ("xx", "yy", "zz", "yz", "xz", "xy")),
             " " * 13 + numbers(kbar, 9, 2),
