@@ -61,9 +61,9 @@ def vasp() -> Rows:
 
 
 def gpaw() -> Rows:
-    for name, (scalar, coupled) in stored("gpaw_spin_orbit.json").items():
+    for name, theirs in stored("gpaw_spin_orbit.json").items():
         ours = gaps(cubic(name, UNINVERTED[name]), (4, 4, 4), "pbe")
-        yield name, {"shift": ours["band_gap_soc"] - ours["band_gap"], "GPAW's shift": coupled - scalar}
+        yield name, {"shift": ours["band_gap_soc"] - ours["band_gap"]} | theirs
 
 
 def _bands(name: str, method: str) -> dict[str, Any]:

@@ -43,6 +43,7 @@ class EdgeBands:
     """The highest filled and lowest empty band, with their slopes and curvatures from perturbation theory."""
 
     spins = 1  # components of an orbital
+    precise = True  # whether the search for the edges is in double precision
 
     def __init__(self, system: System, hamiltonian: Tensor) -> None:
         self.system, self.hamiltonian = system, hamiltonian
@@ -71,9 +72,9 @@ class EdgeBands:
     def at(self, kpoint: np.ndarray) -> Expansion:
         """Energies (2), and their derivatives (2, 3) and (2, 3, 3) in Cartesian k."""
         if (key := kpoint.tobytes()) not in self.known:
-            _, energies, orbitals = next(self.states(kpoint[None]))
-            top = self.filled - 1
-            bands = [self._expand(kpoint, energies[0], orbitals[0] + 0j, n) for n in (top, top + 1)]
+            _, energies, orbitals = next(self.states(kpoint[None], self.precise))
+            top, energies, orbitals = self.filled - 1, energies.double(), orbitals.to(torch.complex128)
+            bands = [self._expand(kpoint, energies[0], orbitals[0], n) for n in (top, top + 1)]
             value, slope, curvature = (torch.stack(part).cpu().numpy() for part in zip(*bands, strict=True))
             self.known[key] = value, slope, curvature
         return self.known[key]

@@ -24,6 +24,7 @@ def spin_blocks(x: Tensor, y: Tensor, z: Tensor) -> Tensor:
 
 class SpinorBands(EdgeBands):
     spins = 2
+    precise = False  # good to 0.1 meV, which is finer than the second variation itself
 
     def __init__(self, system: System, hamiltonian: Tensor, coupling: Tensor, kept: int) -> None:
         """`coupling` holds the tiles of W. The lowest `kept` scalar bands give twice as many spinors."""
