@@ -6,7 +6,7 @@ from ase.stress import full_3x3_to_voigt_6_stress
 from ase.units import Bohr, Hartree
 
 from deltaks import uncertainty
-from deltaks.calculation import Calculation
+from deltaks.calculation import SUSPECT_GAP, Calculation
 
 
 def energies(calculation: Calculation) -> dict[str, Any]:
@@ -24,9 +24,10 @@ def derivatives(calculation: Calculation) -> dict[str, Any]:
 
 
 def gaps(calculation: Calculation) -> dict[str, Any]:
-    if calculation.options.convergence.needs_gap:
-        calculation.edges  # noqa: B018 (the search raises if there is no gap)
-    if (edges := calculation.spectrum.edges) is None:
+    edges = calculation.spectrum.edges
+    if calculation.options.convergence.needs_gap and (edges is None or edges.gap < SUSPECT_GAP):
+        calculation.edges  # noqa: B018 (this raises if there is no gap without spin-orbit coupling)
+    if edges is None:
         return {"band_gap": 0.0, "direct_gap": 0.0, "vbm_kpoint": None, "cbm_kpoint": None}
     return {
         "band_gap": edges.gap * Hartree,

@@ -16,6 +16,7 @@ from deltaks.terms.spin_orbit import spin_orbit_tiles
 
 WINDOW = 0.22  # 6 eV: band structures and densities of states reach this far above the lowest empty band
 MARGIN = 0.04  # for what a band may dip between the SCF's k-points
+SPARE = 12  # bands among which a gap is sought
 
 
 class Spectrum:
@@ -70,11 +71,11 @@ class Spectrum:
     @cached_property
     def masses(self) -> tuple[Mass, Mass]:
         """Of holes and of electrons, if there is a gap."""
-        solver, found = self._smooth_solver(), self.extrema
-        holes = effective_mass(solver, found.valence.kpoint, hole=True)
-        return holes, effective_mass(solver, found.conduction.kpoint, hole=False)
+        top, bottom = self.extrema.valence.kpoint, self.extrema.conduction.kpoint
+        holes = effective_mass(self._smooth_near(top), top, hole=True)
+        return holes, effective_mass(self._smooth_near(bottom), bottom, hole=False)
 
-    def _smooth_solver(self) -> EdgeBands:
+    def _smooth_near(self, kpoint: np.ndarray) -> EdgeBands:
         return self.solver
 
     @cached_property
@@ -116,6 +117,9 @@ class SpinorSpectrum(Spectrum):
         kpoints = self.system.kpoints[np.unique(best)]
         return kpoints, self.solver.energies(kpoints, precise=False)
 
-    def _smooth_solver(self) -> SpinorBands:
-        """With every band: where a kept band crosses one left out, a curvature would see the kink."""
-        return SpinorBands(self.system, self.hamiltonian, self.solver.coupling, self.scf_bands.shape[1])
+    def _smooth_near(self, kpoint: np.ndarray) -> SpinorBands:
+        """Cut off in a gap: where a kept band crosses one left out, a curvature would see the kink."""
+        levels, kept = EdgeBands(self.system, self.hamiltonian).energies(kpoint[None])[0], self.solver.kept
+        if len(spacings := levels[kept - 1 : kept + SPARE].diff()):
+            kept += int(spacings.argmax())
+        return SpinorBands(self.system, self.hamiltonian, self.solver.coupling, kept)
