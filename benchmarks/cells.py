@@ -57,7 +57,7 @@ def timed_cell(name: str) -> tuple[Atoms, tuple[int, int, int]]:
         "40": (2 * np.eye(3), (2, 2, 2)),
         "80": (np.diag([2, 2, 4]), (2, 2, 1)),
         "100": (np.diag([2, 2, 5]), (2, 2, 1)),
-        "thin": (np.diag([1, 1, 7]), (4, 4, 1)),
+        "thin": (np.diag([1, 1, 5]), (4, 4, 1)),
         "triclinic": ([[1, 1, 0], [0, 1, 1], [2, 0, 1]], (3, 3, 2)),
     }[size]
     atoms = make_supercell(atoms, np.array(supercell, int))

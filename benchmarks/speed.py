@@ -58,9 +58,10 @@ def abacus() -> Rows:
 
 
 def gpaw() -> Rows:
+    """With our PBE, since the shipped model lacks Ag and Bi."""
     for name in "MAPbI3", "Cs2AgBiBr6", "MAPbI3/48":
         peer = job("gpaw", name, python=arguments.gpaw / "bin" / "python", cores=1)
-        yield name, {"peer": peer, "ours": job("ours", name, arguments.method, cores=1)}
+        yield name, {"peer": peer, "ours": job("ours", name, "pbe", cores=1)}
 
 
 def stock() -> Rows:
@@ -70,7 +71,7 @@ def stock() -> Rows:
 
 
 def labels() -> Rows:
-    for name in "CsPbI3", "CsPbCl3", "MAPbI3":
+    for name in "CsPbI3", "MAPbI3":
         yield (
             name,
             {
@@ -121,7 +122,6 @@ if __name__ == "__main__":
     parser.add_argument("--abacus-job", type=Path, help="a folder with its INPUT, potentials and orbitals")
     parser.add_argument("--gpaw", type=Path, help="the prefix of GPAW's Python")
     parser.add_argument("--before", type=Path, help="a Python that has deltaks 0.1.0")
-    parser.add_argument("--method", default="delta", help="ours, beside GPAW")
     parser.add_argument("--cores", type=int, default=2, help="GPAW, stock PySCF and labels always get one")
     arguments = parser.parse_args()
     for group in arguments.groups or GROUPS:

@@ -10,7 +10,7 @@ START, END = "<!-- speed.py -->", "<!-- end -->"
 # For each group: what the two times are, and which of a job's times counts.
 COMPARISONS = {
     "abacus": ("ABACUS PBE; Δ-KS", "process"),
-    "gpaw": ("GPAW PBE; Δ-KS", "process"),
+    "gpaw": ("GPAW PBE; our PBE", "process"),
     "stock": ("Stock PySCF; deltaks", "processor"),
     "labels": ("An HSE06 label in 0.1.0; now", "processor"),
     "overhead": ("PBE; Δ-KS", "seconds"),

@@ -1,4 +1,4 @@
-"""The cells behind the shipped labels of organic and lead-free halides. `python labels/plan.py` labels them.
+"""Training and test cells of organic and lead-free halides. `python labels/plan.py` labels them.
 
 Each cell has a seed of its own and a stored label is skipped, so the run resumes, and workers can share it.
 """

@@ -11,14 +11,11 @@ from deltaks.engine.radial import RADII, STEP, TAPER, WAVE_STEP, WAVES, Shells, 
 
 CORES = 1.2, 1.5, 1.8, 2.1, 2.4, 2.7, 3.0  # bohr: the radii within which a function may be made smooth
 LEAKAGE = 2e-9  # the norm² that a soft function may have in waves whose products leave the mesh
-SHORTEST_SHAPE, SMALLNESS = (
-    21.0,
-    1e-6,
-)  # the waves that hard functions are made of; the penalty on their norm²
-BEYOND = np.arange(WAVES[-1], np.pi / STEP, 0.5)[
-    1:
-]  # the basis has no such waves, and its parts must have none
 SHARPNESS = 40.0  # how quickly a wave stops counting towards that, below the mesh's shortest
+SHORTEST_SHAPE = 21.0  # of the waves that hard functions are made of
+SMALLNESS = 1e-6  # the penalty on a hard function's norm²
+# The basis has no waves this short. Unless they count too, its two parts fill up with them.
+BEYOND = np.arange(WAVES[-1], np.pi / STEP, 0.5)[1:]
 
 
 @lru_cache(maxsize=16)
@@ -43,6 +40,12 @@ def low_pass(shells: Shells, start: float, stop: float) -> Shells:
     return replace(shells, values=values)
 
 
+def _bessel(l: int, radii: np.ndarray) -> torch.Tensor:
+    """j_l(qr) on (the first RADII, WAVES and BEYOND)."""
+    within = bessel_kernel(l, len(radii)) * torch.tensor(radii**l)[:, None]
+    return torch.cat([within, torch.tensor(spherical_jn(l, np.outer(radii, BEYOND)))], 1)
+
+
 @lru_cache(maxsize=4)
 def split(shells: Shells, shortest: float) -> tuple[Shells, Shells, Shells]:
     """Soft, hard, and whole plus soft functions: φφ = soft · soft + hard · (whole + soft).
@@ -51,23 +54,11 @@ def split(shells: Shells, shortest: float) -> tuple[Shells, Shells, Shells]:
     """
     q = torch.tensor(np.concatenate([WAVES, BEYOND]))
     measure = 2 / np.pi * q * q * torch.diff(q, prepend=q[:1])
-    weights = (
-        measure
-        * torch.exp(-SHARPNESS * (1 - q / shortest).clamp(min=0) ** 2)
-        * (q / shortest).clamp(min=1) ** 2
-    )
+    x = q / shortest
+    weights = measure * torch.exp(-SHARPNESS * (1 - x).clamp(min=0) ** 2) * x.clamp(min=1) ** 2
     spectra = [torch.nn.functional.pad(f, (0, len(BEYOND))) for f in shells.spectra]
     radii = RADII[: round(CORES[-1] / STEP)]
-    kernels = [
-        torch.cat(
-            [
-                bessel_kernel(l, len(radii)) * torch.tensor(radii**l)[:, None],
-                torch.tensor(spherical_jn(l, np.outer(radii, BEYOND))),
-            ],
-            1,
-        )
-        for l in range(len(spectra))
-    ]
+    kernels = [_bessel(l, radii) for l in range(len(spectra))]
     fits, leaks = [torch.zeros_like(shells.values)], [torch.cat(spectra, 1).square() @ weights]
     for core in CORES:
         r, parts, left = torch.tensor(radii[: round(core / STEP)]), [], []

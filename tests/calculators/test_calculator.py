@@ -129,3 +129,26 @@ def test_a_failure_leaves_no_stale_result(cubic):
             cubic.get_forces()
     with pytest.raises(PropertyNotPresent):
         calculator.get_eigenvalues()
+
+
+def test_a_steady_path_is_extrapolated(triclinic):
+    calculator, move = (
+        DeltaKS(method="pbe", kpts=(2, 2, 2)),
+        np.random.default_rng(0).normal(0, 0.004, (5, 3)),
+    )
+    for _ in range(5):
+        triclinic.positions += move
+        forces = calculator.get_forces(triclinic)
+    assert calculator.calculation.solution.steps <= 2
+    np.testing.assert_allclose(forces, DeltaKS(method="pbe", kpts=(2, 2, 2)).get_forces(triclinic), atol=1e-3)
+
+
+def test_uncertainties_come_with_delta_alone_and_grow_away_from_the_labels(cubic):
+    calculator, squeezed = DeltaKS(kpts=(3, 3, 3)), cubic.copy()
+    squeezed.set_cell(cubic.cell * 0.92, scale_atoms=True)
+    squeezed.rattle(0.2, 1)
+    for name in "band_gap_uncertainty", "force_uncertainty":
+        usual, unusual = (np.max(calculator.get_property(name, atoms)) for atoms in (cubic, squeezed))
+        assert 0 < usual < 0.05 and usual < unusual
+    with pytest.raises(InputError, match="calibrated"):
+        DeltaKS(method="pbe", kpts=(1, 1, 1)).get_property("band_gap_uncertainty", cubic)

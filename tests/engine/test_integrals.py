@@ -1,16 +1,22 @@
 import numpy as np
 import pytest
 import torch
+from ase.build import bulk
 from hypothesis import given
 from hypothesis import strategies as st
 from pyscf import gto
+from pyscf.dft import libxc
 from scipy.spatial.transform import Rotation
 
+from deltaks import methods
+from deltaks.calculators import DeltaKS
 from deltaks.engine.eigensolver import orthonormaliser
 from deltaks.engine.harmonics import rotation_matrix, solid_harmonics
 from deltaks.engine.products import fast_products
 from deltaks.engine.radial import Gaussians, Shells
 from deltaks.engine.twocentre import TwoCentre
+from deltaks.terms import xc
+from deltaks.terms.density import DensityFunctionals
 
 vectors = st.tuples(*[st.floats(-4, 4)] * 3)
 shells = st.tuples(st.integers(0, 3), st.floats(0.1, 6))
@@ -57,3 +63,27 @@ def test_fast_products_keep_single_precision_and_restore_the_setting():
     with fast_products():
         np.testing.assert_allclose(a @ a.mT, a.double() @ a.double().mT, rtol=5e-6)
     assert torch.backends.mkldnn.matmul.fp32_precision == before
+
+
+def test_a_second_mesh_for_hard_atoms_changes_nothing(monkeypatch):
+    atoms = bulk("AgCl", "rocksalt", 5.7)
+    atoms.rattle(0.1, 1)
+    split, whole = (DeltaKS(method="pbe", kpts=(2, 2, 2)) for _ in range(2))
+    forces = split.get_forces(atoms)
+    monkeypatch.setattr(methods, "LEAST_SAVING", 100)
+    np.testing.assert_allclose(forces, whole.get_forces(atoms), atol=3e-3)
+    assert split.get_potential_energy(atoms) == pytest.approx(whole.get_potential_energy(atoms), abs=3e-4)
+    assert [len(c.calculation.term(DensityFunctionals).collocation.levels) for c in (split, whole)] == [2, 1]
+
+
+@given(st.sampled_from(["PBE", "HSE06 - PBE"]), st.integers(0, 2**31))
+def test_the_tabulated_functionals_are_libxcs(functional, seed):
+    rng = np.random.default_rng(seed)
+    density = 10 ** rng.uniform(-4, 0.5, 200)
+    fields = np.vstack([density, rng.normal(0, 5, (3, 200)) * density ** (4 / 3)])
+    per_electron, (by_density, by_sigma, *_), *_ = libxc.eval_xc(functional, fields)
+    slopes = torch.empty(4, 200)
+    found = xc.energy_density(xc._table(functional, slopes.device), torch.tensor(fields).float(), slopes)
+    np.testing.assert_allclose(found.numpy() / density ** (4 / 3), per_electron / np.cbrt(density), atol=1e-5)
+    np.testing.assert_allclose(slopes[0].numpy() / np.cbrt(density), by_density / np.cbrt(density), atol=2e-3)
+    np.testing.assert_allclose(slopes[1:], 2 * by_sigma * fields[1:], atol=2e-4)
