@@ -79,7 +79,7 @@ def terms_of(
         semilocal = partial(exchange_correlation, "HSE06 - PBE", meshes.shape(HYBRID_XC_CUTOFF))
         layers = exchange.layers(meshes.basis_cutoff, meshes.exchange_range)
         terms.append(DensityFunctionals(collocation, [semilocal], expensive=True))
-        terms.append(exchange.ExactExchange(system, layers, np.linalg.norm(meshes.lattice, axis=1)))
+        terms.append(exchange.ExactExchange(system, layers, meshes.lattice))
     if model is not None:
         model.to(system.device)
         terms += [ElectronicDelta(system, model), GeometricDelta(crystal, model)]

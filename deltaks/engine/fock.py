@@ -27,9 +27,16 @@ GPU_PRODUCTS = 64  # times as many on a GPU
 
 class PairSum:
     def __init__(
-        self, system: System, shells: Shells, least: list[int], kernel: Kernel, radius: float
+        self,
+        system: System,
+        shells: Shells,
+        lattice: np.ndarray,
+        spacing: float,
+        kernel: Kernel,
+        radius: float,
     ) -> None:
-        """`least` is the smallest mesh that will do. The kernel is zero past `radius`."""
+        """The mesh and the pairs of blocks are chosen for `lattice`. The kernel is zero past `radius`."""
+        least = np.ceil(np.linalg.norm(lattice, axis=1) / spacing).astype(int).tolist()
         self.system, self.kernel, geometry = system, kernel, system.geometry
         block = tuple(min(BLOCK_SIDES, key=lambda side: -n % side) for n in least)
         shape = tuple(n + -n % side for n, side in zip(least, block, strict=True))
@@ -40,9 +47,9 @@ class PairSum:
         for batch in self.batches:
             values = blocks.values(geometry, batch)
             self.values[geometry.tensor(batch), : values.shape[1]] = values
-        self._index(self._offsets(radius))
+        self._index(self._offsets(radius, Geometry(geometry.tensor(lattice), geometry.fractional)))
 
-    def _offsets(self, radius: float) -> np.ndarray:
+    def _offsets(self, radius: float, reference: Geometry) -> np.ndarray:
         """From a near block to the far ones that it is paired with. Sets the weights that go with them."""
         geometry, grid = self.system.geometry, self.grid
         strides = geometry.numpy()[0] / np.array(grid.counts)[:, None]
@@ -56,13 +63,13 @@ class PairSum:
         between = geometry.tensor((offsets * grid.block + extent) @ code)
         self._lookup = between[:, None, None] + inside[:, None] - inside
         self._orders = geometry.tensor(np.where(offsets.any(1), 2, 1))[:, None, None]
-        weights = self._weights(geometry)
-        sizes = weights.abs().sum((1, 2)).cpu().numpy()
+        sizes = self._weights(reference).abs().sum((1, 2)).cpu().numpy()
         order = np.argsort(sizes)
         # Equal pairs go or stay together, so that the sum keeps the lattice's symmetry.
         least = sizes[order][np.searchsorted(sizes[order].cumsum(), NEGLIGIBLE * sizes.sum())] * 0.999
         kept = geometry.tensor(sizes >= least)
-        self._lookup, self._orders, self.weights = self._lookup[kept], self._orders[kept], weights[kept]
+        self._lookup, self._orders = self._lookup[kept], self._orders[kept]
+        self.weights = self._weights(geometry)
         return offsets[sizes >= least]
 
     def _weights(self, geometry: Geometry) -> Tensor:

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 FLOOR = 0.02  # differences in a projected population below this are never held against an atom
-LIMIT = 5.0  # times the distance of the farthest training atom
+LIMIT = 3.5  # times the distance of the farthest training atom
 
 
 class Domain(nn.Module):

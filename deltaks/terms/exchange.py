@@ -109,14 +109,15 @@ def layers(cutoff: float, radius: float) -> list[Layer]:
 class ExactExchange(Term):
     expensive = True
 
-    def __init__(self, system: System, layers: Sequence[Layer], lengths: np.ndarray) -> None:
-        """The meshes are chosen for a cell whose vectors have these `lengths`."""
+    def __init__(self, system: System, layers: Sequence[Layer], lattice: np.ndarray) -> None:
+        """The meshes are chosen for this `lattice`."""
         self.system, self.outer = system, layers[-1].outer
         self.sums = [
             PairSum(
                 system,
                 low_pass(system.shells, *(math.pi / layer.spacing * x for x in layer.smoothing)),
-                np.ceil(lengths / layer.spacing).astype(int).tolist(),
+                lattice,
+                layer.spacing,
                 layer.kernel,
                 layer.outer[1],
             )

@@ -145,8 +145,8 @@ def test_a_steady_path_is_extrapolated(triclinic):
 
 def test_uncertainties_come_with_delta_alone_and_grow_away_from_the_labels(cubic):
     calculator, squeezed = DeltaKS(kpts=(3, 3, 3)), cubic.copy()
-    squeezed.set_cell(cubic.cell * 0.92, scale_atoms=True)
-    squeezed.rattle(0.2, 1)
+    squeezed.set_cell(cubic.cell * 0.95, scale_atoms=True)
+    squeezed.rattle(0.15, 1)
     for name in "band_gap_uncertainty", "force_uncertainty":
         usual, unusual = (np.max(calculator.get_property(name, atoms)) for atoms in (cubic, squeezed))
         assert 0 < usual < 0.05 and usual < unusual
