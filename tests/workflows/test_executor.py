@@ -45,7 +45,7 @@ def test_a_queue_gets_a_job_for_each_worker(tmp_path, monkeypatch):
     import dask
 
     scripts = {
-        "sbatch": f'cp "$1" {tmp_path}/job; bash "$1" >/dev/null 2>&1 & echo $!',
+        "sbatch": f'cp "$1" {tmp_path}/job; bash {tmp_path}/job >/dev/null 2>&1 & echo $!',
         "scancel": 'pkill -P "$1"',
     }
     for name, text in scripts.items():
