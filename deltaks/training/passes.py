@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import numpy as np
+from ase import Atoms
 from ase.units import Bohr
 
 from deltaks.calculation import Calculation
@@ -17,19 +19,22 @@ FIT_TOLERANCE, FORCE_TOLERANCE = 4e-4, 1.5e-4  # bands are then good to a meV, a
 ROUGH_TOLERANCE, ROUGH_CUTOFF = 4e-3, 0.6
 
 
+def solve_anyway(atoms: Atoms, kpoints: np.ndarray, settings: Settings) -> Calculation:
+    """Without asking for a gap, or for bonding that the model knows."""
+    options = replace(settings, extrapolate=True).options()
+    options = replace(options, convergence=replace(options.convergence, needs_gap=False))
+    calculation = Calculation(settings.cell(atoms, options), kpoints, options)
+    calculation.solve()
+    return calculation
+
+
 def solve_like(
     label: Label, model: DeltaModel, device: str, tolerance: float = Settings.tolerance
 ) -> Calculation:
     """Δ-KS at the label's own settings, so that errors of mesh and cutoff cancel."""
     model.check(label.provenance.fingerprints)
-    settings = Settings(
-        model=model, cutoff=label.provenance.cutoff, device=device, tolerance=tolerance, extrapolate=True
-    )
-    options = settings.options()
-    options = replace(options, convergence=replace(options.convergence, needs_gap=False))
-    calculation = Calculation(settings.cell(label.atoms, options), label.kpoints, options)
-    calculation.solve()
-    return calculation
+    settings = Settings(model=model, cutoff=label.provenance.cutoff, device=device, tolerance=tolerance)
+    return solve_anyway(label.atoms, label.kpoints, settings)
 
 
 def first_equations(model: DeltaModel, device: str, label: Label) -> Equations:

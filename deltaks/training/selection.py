@@ -1,30 +1,24 @@
 """Picks the cells that a model is least sure of."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 
 from ase import Atoms
 from ase.units import Bohr
 
-from deltaks.calculation import Calculation
 from deltaks.engine.kpoints import sparse
 from deltaks.errors import DeltaKSError
 from deltaks.jobs import Runner, in_order
 from deltaks.model.functional import DeltaModel
 from deltaks.settings import Settings
-from deltaks.training.passes import ROUGH_TOLERANCE
+from deltaks.training.passes import ROUGH_TOLERANCE, solve_anyway
 from deltaks.uncertainty import gap_uncertainty
 
 
 def doubt(model: DeltaModel, device: str, atoms: Atoms) -> float:
     """The gap's uncertainty, from a rough SCF."""
-    settings = Settings(model=model, device=device, tolerance=ROUGH_TOLERANCE, extrapolate=True)
-    options = settings.options()
-    options = replace(options, convergence=replace(options.convergence, needs_gap=False))
-    calculation = Calculation(settings.cell(atoms, options), sparse(atoms.cell[:] / Bohr), options)
-    calculation.solve()
-    return gap_uncertainty(calculation)
+    settings = Settings(model=model, device=device, tolerance=ROUGH_TOLERANCE)
+    return gap_uncertainty(solve_anyway(atoms, sparse(atoms.cell[:] / Bohr), settings))
 
 
 def least_certain(

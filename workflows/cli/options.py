@@ -1,13 +1,11 @@
 """Options and output that the commands share."""
 
 import json
-from collections.abc import Iterable, Sequence
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import typer
 from rich.console import Console
 
-Item = TypeVar("Item")
 errors = Console(stderr=True, highlight=False, markup=False, emoji=False, soft_wrap=True)
 
 Method = Annotated[str, typer.Option(help="delta, pbe or hse06.")]
@@ -31,10 +29,3 @@ def given(**parameters: Any) -> dict[str, Any]:
 
 def print_json(data: dict[str, Any]) -> None:
     print(json.dumps(data, default=lambda array: array.tolist()))
-
-
-def track(items: Sequence[Item], description: str) -> Iterable[Item]:
-    """A progress bar on standard error."""
-    from rich import progress
-
-    return progress.track(items, description, console=errors)
