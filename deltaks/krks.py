@@ -42,6 +42,7 @@ class KRKS(krks.KRKS):
         super().__init__(cell, getattr(kpts, "kpts", kpts), xc=self._functional)
         self.max_cycle, self.chkfile = Convergence.steps, None
         self._solved: Calculation | None = None
+        self._unreduced: Calculation | None = None
 
     @property
     def _functional(self) -> str:
@@ -52,11 +53,16 @@ class KRKS(krks.KRKS):
         """PySCF's `smearing` adds the attribute."""
         return getattr(self, "sigma", None) or 0.0
 
-    def _calculation(self, cell: Any = None) -> Calculation:
-        """The last SCF's calculation if there is one for this cell, and otherwise a new one."""
-        if self._solved is not None and (cell is None or cell is self.cell):
-            return self._solved
-        cell = self.cell if cell is None else cell
+    def _operators(self, cell: Any) -> Calculation:
+        """Without symmetry, which a caller's density matrix need not have. Kept with the last SCF."""
+        if self._solved is None or (cell is not None and cell is not self.cell):
+            return self._calculation(self.cell if cell is None else cell, symmetry=False)
+        if self._unreduced is None:
+            trivial = self._solved.system.symmetrise.trivial
+            self._unreduced = self._solved if trivial else self._calculation(self.cell, symmetry=False)
+        return self._unreduced
+
+    def _calculation(self, cell: Any, symmetry: bool = True) -> Calculation:
         if self.xc.upper() != self._functional or self.exxdiv != "ewald" or self.disp:
             raise InputError("xc, exxdiv and disp cannot be set: choose with `method` and `dispersion`")
         if self._width and (self.smearing_method.lower() != "fermi" or self.mu0 is not None):
@@ -72,6 +78,7 @@ class KRKS(krks.KRKS):
             self.model,
             cutoff,
             self.device,
+            symmetry,
             convergence=convergence,
             dispersion=dispersion_name(self.dispersion),
         )
@@ -81,13 +88,13 @@ class KRKS(krks.KRKS):
         lib.logger.info(self, "cycle= %d  residual= %.3g  gap= %.6f", step.number, step.residual, step.gap)
 
     def reset(self, cell: Any = None) -> "KRKS":
-        self._solved = None
+        self._solved = self._unreduced = None
         return super().reset(cell)
 
     def scf(self, dm0: Any = None, **kwargs: Any) -> float:
-        self._solved, self.converged, self.e_tot = None, False, math.nan
+        self._solved, self._unreduced, self.converged, self.e_tot = None, None, False, math.nan
         self.mo_energy = self.mo_coeff = self.mo_occ = None
-        calculation = self._calculation()
+        calculation = self._calculation(self.cell)
         guess = (
             None
             if dm0 is None
@@ -115,11 +122,11 @@ class KRKS(krks.KRKS):
         return self._solved
 
     def get_ovlp(self, cell: Any = None, kpts: Any = None) -> np.ndarray:
-        calculation = self._calculation(cell)
+        calculation = self._operators(cell)
         return Matrices(calculation, self.kpts if kpts is None else kpts).of(calculation.system.overlap)
 
     def get_hcore(self, cell: Any = None, kpts: Any = None) -> np.ndarray:
-        calculation = self._calculation(cell)
+        calculation = self._operators(cell)
         return Matrices(calculation, self.kpts if kpts is None else kpts).of(_core(calculation))
 
     def get_veff(
@@ -133,7 +140,7 @@ class KRKS(krks.KRKS):
         kpts_band: Any = None,
     ) -> np.ndarray:
         """Everything but the core Hamiltonian. `exc` includes exact exchange or the Δ-functional."""
-        calculation = self._calculation(cell)
+        calculation = self._operators(cell)
         dm, mesh = (
             self.make_rdm1() if dm is None else dm,
             Matrices(calculation, self.kpts if kpts is None else kpts),

@@ -16,6 +16,7 @@ from deltaks.engine.radial import Shells
 from deltaks.engine.sites import batch_size, gather, scatter
 from deltaks.engine.smoothing import split
 from deltaks.engine.system import System
+from deltaks.engine.wedge import wedge_of
 
 STRIPS = 3  # in which a triangle is multiplied
 BLOCK_SIDE = 8.4  # larger blocks are reached by more functions; smaller ones spend their time indexing
@@ -44,34 +45,37 @@ class Batch:
 
 
 class Level:
-    """Σ P · left · right on one mesh, in the blocks that a left function reaches."""
+    """Σ P · left · right on one mesh, in the blocks of its wedge that a left function reaches."""
 
     def __init__(self, system: System, shape: Shape, left: Shells, right: Shells) -> None:
         self.system, self.grid = system, Grid(system.geometry, shape, block_shape(shape))
-        self.left = self.right = Blocks(system, self.grid, left)
+        wedge = wedge_of(self.grid, system.symmetrise.operations)
+        self.leaders = system.geometry.tensor(wedge.leaders) if wedge else None
+        self.blocks = wedge.blocks if wedge else np.arange(len(self.grid.centres))
+        self.left = self.right = Blocks(system, self.grid, left, self.blocks)
         self.reached = np.flatnonzero(self.left.sites.reached)
         self.multiplicity = system.zeros(torch.float32) + 1
         if right is left:  # only the lower triangle of a block is used
             self.multiplicity += 1
             self.multiplicity.diagonal(dim1=1, dim2=2)[system.pairs.on_site] = 1
         else:
-            self.right = Blocks(system, self.grid, right, self.reached)
+            self.right = Blocks(system, self.grid, right, self.blocks[self.reached])
         self.batches = [self._batch(sites) for sites in self.left.sites.batches(batch_size(system.device, 6))]
 
     def _batch(self, sites: np.ndarray) -> Batch:
         geometry, same = self.system.geometry, self.left is self.right
         others = sites if same else np.searchsorted(self.reached, sites)
-        left = self.left.values(geometry, sites)
+        left, blocks = self.left.values(geometry, sites), geometry.tensor(self.blocks[sites])
         elements = self.left.sites.elements(sites, self.right.sites, others)
         if not same:
             right = self.right.values(geometry, others)
-            return Batch(sites, others, geometry.tensor(sites), left, right, [(slice(None), elements)])
+            return Batch(sites, others, blocks, left, right, [(slice(None), elements)])
         strips, unused = [], self.multiplicity.numel() - 1
         starts = sorted({left.shape[1] * n // STRIPS // 8 * 8 for n in range(STRIPS)})
         for start, stop in pairwise([*starts, left.shape[1]]):
             above = torch.ones(stop - start, stop, dtype=torch.bool, device=left.device).triu_(start + 1)
             strips.append((slice(start, stop), torch.where(above, unused, elements[:, start:stop, :stop])))
-        return Batch(sites, others, geometry.tensor(sites), left, left, strips)
+        return Batch(sites, others, blocks, left, left, strips)
 
     def density(self, tiles: Tensor) -> Tensor:
         tiles, density = tiles * self.multiplicity, tiles.new_zeros(len(self.grid.centres), self.grid.points)
@@ -80,11 +84,24 @@ class Level:
                 torch.bmm(gather(tiles, elements), batch.right[:, columns]).mul_(batch.left[:, rows]).sum(1)
                 for rows, columns, elements in batch.parts()
             )
-        return self.grid.join(density)
+        return self.grid.join(
+            density if self.leaders is None else density.view(-1).index_select(0, self.leaders)
+        )
+
+    def _gathered(self, potential: Tensor) -> Tensor:
+        """As (block, point), with each point's value moved to its leader."""
+        potential = self.grid.split(potential)
+        if self.leaders is None:
+            return potential
+        return (
+            potential.new_zeros(len(self.leaders))
+            .index_add_(0, self.leaders, potential.flatten())
+            .view(potential.shape)
+        )
 
     def operator(self, potential: Tensor) -> Tensor:
         """Its Hermitian part is the transpose of `density`."""
-        potential, tiles = self.grid.split(potential), torch.zeros_like(self.multiplicity)
+        potential, tiles = self._gathered(potential), torch.zeros_like(self.multiplicity)
         for batch in self.batches:
             weights = potential[batch.blocks, None]
             for rows, columns, elements in batch.parts():
@@ -94,7 +111,7 @@ class Level:
     def variations(self, geometry: Geometry, tiles: Tensor, potential: Tensor) -> Iterator[Tensor]:
         same, potential, tiles = (
             self.left is self.right,
-            self.grid.split(potential),
+            self._gathered(potential),
             tiles * self.multiplicity,
         )
         for batch in self.batches:
@@ -120,7 +137,8 @@ class Collocation:
     """Costs the same for any number of k-points, and grows in proportion to the atoms.
 
     Smooth copies of the functions go on a `coarse` mesh, which holds waves up to `shortest`. Only what they
-    leave out, close to the hard atoms, goes on the whole mesh of `shape`.
+    leave out, close to the hard atoms, goes on the whole mesh of `shape`. Density matrices must have the
+    system's symmetry, and operators and forces have it only once they are symmetrised.
     """
 
     def __init__(self, system: System, shape: Shape, coarse: Shape, shortest: float) -> None:

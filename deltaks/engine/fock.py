@@ -16,6 +16,7 @@ from deltaks.engine.products import fast_products
 from deltaks.engine.radial import Shells
 from deltaks.engine.sites import batch_size
 from deltaks.engine.system import System
+from deltaks.engine.wedge import wedge_of
 
 # From the mesh's three steps (rows) and integer displacements (n, 3) to the kernel's values.
 Kernel = Callable[[Tensor, Tensor], Tensor]
@@ -47,6 +48,11 @@ class PairSum:
         for batch in self.batches:
             values = blocks.values(geometry, batch)
             self.values[geometry.tensor(batch), : values.shape[1]] = values
+        wedge = wedge_of(grid, system.symmetrise.operations)
+        # Without symmetry, a pair of blocks and its reverse are summed as one, which a wedge must beat.
+        wedge = wedge if wedge and 2 * len(wedge.blocks) < len(self.values) else None
+        self.near = wedge.blocks if wedge else np.arange(len(self.values))
+        self.roots = geometry.tensor(wedge.weights[self.near, None] ** 0.5) if wedge else None
         self._index(self._offsets(radius, Geometry(geometry.tensor(lattice), geometry.fractional)))
 
     def _offsets(self, radius: float, reference: Geometry) -> np.ndarray:
@@ -54,7 +60,8 @@ class PairSum:
         geometry, grid = self.system.geometry, self.grid
         strides = geometry.numpy()[0] / np.array(grid.counts)[:, None]
         offsets = integer_box(cells_within(strides, radius) + 1)
-        offsets = offsets[len(offsets) // 2 :]  # a pair of blocks and its reverse are summed as one
+        halved = self.roots is None
+        offsets = offsets[len(offsets) // 2 * halved :]
         offsets = offsets[clearance(offsets @ strides, 2 * grid.edges) < radius]
         extent = (np.abs(offsets).max(0) + 1) * grid.block
         self.displacements = geometry.tensor(integer_box(extent))
@@ -62,7 +69,7 @@ class PairSum:
         inside = geometry.tensor(np.indices(grid.block).reshape(3, -1).T @ code)
         between = geometry.tensor((offsets * grid.block + extent) @ code)
         self._lookup = between[:, None, None] + inside[:, None] - inside
-        self._orders = geometry.tensor(np.where(offsets.any(1), 2, 1))[:, None, None]
+        self._orders = geometry.tensor(1 + offsets.any(1) * halved)[:, None, None]
         sizes = self._weights(reference).abs().sum((1, 2)).cpu().numpy()
         order = np.argsort(sizes)
         # Equal pairs go or stay together, so that the sum keeps the lattice's symmetry.
@@ -82,12 +89,12 @@ class PairSum:
         """For each near block: its far blocks, the atom images that reach those, and their tiles."""
         sites, pairs, tensor = self.blocks.sites, self.system.pairs, self.system.geometry.tensor
         counts = self.grid.counts
-        cells, far = np.divmod(np.indices(counts).reshape(3, -1).T[:, None] + offsets, counts)
+        cells, far = np.divmod(np.indices(counts).reshape(3, -1).T[self.near, None] + offsets, counts)
         far = np.ravel_multi_index(tuple(far.T), counts).T
         reaches = np.arange(sites.atom.shape[1]) < sites.image_counts[:, None]
         column_keys = pairs.column_key(sites.atom, sites.shift)
         column_keys = np.where(reaches, column_keys, column_keys[:, :1])  # the rest have only zeros
-        row_keys, moves = pairs.row_key(sites.atom, sites.shift), pairs.column_key(0, cells)
+        row_keys, moves = pairs.row_key(sites.atom, sites.shift)[self.near], pairs.column_key(0, cells)
         tiles, own, place = [], [], np.zeros(pairs.key_count, np.int16)
         for near in range(len(far)):
             wanted = column_keys[far[near]] + moves[near, :, None]
@@ -114,10 +121,12 @@ class PairSum:
         chunk = max(1, batch_size(self.system.device, POINT_PAIRS, GPU_PRODUCTS) // points**2)
         group = max(1, chunk // offsets)
         for near in (slice(start, start + group) for start in range(0, blocks, group)):
-            count, columns = self.blocks.sites.counts[near].max(), self.columns[near].max()
-            values, far = self.values[near, :count], self.far[near]
-            rows = self.tiles[near, :, :columns].take_along_dim(self.image[near, :count, None], 1)
-            rows = torch.add(self.slot[near, :count, None], rows, alpha=size).view(-1)
+            count, columns = self.blocks.sites.counts[self.near[near]].max(), self.columns[near].max()
+            own, far = self.system.geometry.tensor(self.near[near]), self.far[near]
+            roots = 1 if self.roots is None else self.roots[near]
+            values = self.values[own, :count] * roots
+            rows = self.tiles[near, :, :columns].take_along_dim(self.image[own, :count, None], 1)
+            rows = torch.add(self.slot[own, :count, None], rows, alpha=size).view(-1)
             matrix = tiles.index_select(0, rows).view(len(far), count, -1)
             half = torch.bmm(matrix.mT, values).view(-1, points)  # P(function, near point)
             applied = torch.zeros_like(half)
@@ -140,7 +149,7 @@ class PairSum:
             if by_values is None:
                 by_tiles.index_add_(0, rows, torch.bmm(values, applied.mT).view(-1, size))
             else:
-                by_values[near, :count] += torch.bmm(matrix, applied)
+                by_values[own, :count] += torch.bmm(matrix, applied) * roots
         return by_tiles.view(density.shape)
 
     def operator(self, density: Tensor) -> Tensor:

@@ -78,6 +78,7 @@ def converge(
         dense = not (convergence.smearing or system.repeats_within(DENSE_REPEAT))
         if dense and 2 * len(few) < len(system.kpoints):
             mesh = Eigensolver(system, few), np.full(len(few), 1 / len(few))
+    density = system.symmetrise.tiles(density)
     cheap, expensive = ([term for term in terms if term.expensive == kind] for kind in (False, True))
     tangent, held = Tangent(expensive, density) if expensive else None, Linear(system.zeros())
     fields = [term.field(density) for term in cheap]

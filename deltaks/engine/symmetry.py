@@ -50,9 +50,6 @@ class Operations:
         kept = (forward < count).all(1)
         own = np.minimum(forward, backward)[kept].min(0)
         irreducible, own = np.unique(own, return_inverse=True)
-        by_time_reversal = np.minimum(match(kpoints, kpoints), match(kpoints, -kpoints))
-        if len(irreducible) == len(np.unique(by_time_reversal)):
-            return self.identity(), irreducible, own
         return Operations(self.rotations[kept], self.translations[kept]), irreducible, own
 
 
@@ -62,7 +59,7 @@ class Symmetriser:
     def __init__(
         self, operations: Operations, geometry: Geometry, pairs: Pairs, counts: tuple[int, ...]
     ) -> None:
-        self.trivial = len(operations.rotations) == 1
+        self.operations, self.trivial = operations, len(operations.rotations) == 1
         lattice, fractional = geometry.numpy()
         self.rotations = lattice.T @ operations.rotations @ np.linalg.inv(lattice.T)
         turn = operations.rotations.transpose(0, 2, 1)
@@ -74,8 +71,8 @@ class Symmetriser:
         shift = pairs.shift @ turn + cells[:, pairs.second] - cells[:, pairs.first]
         images = pairs.find(self.atoms[:, pairs.first], self.atoms[:, pairs.second], shift)
         leaders, orbit = np.unique(images.min(0), return_inverse=True)
-        self.orbits, self.orbit = geometry.tensor(images[:, leaders]), geometry.tensor(orbit)
-        self.to_leader = geometry.tensor(images.argmin(0))
+        self.orbits = geometry.tensor(images[:, leaders].ravel())
+        self.places = geometry.tensor(images.argmin(0) * len(leaders) + orbit)
         self.matrices = torch.stack(
             [
                 torch.block_diag(*[d for l, n in enumerate(counts) for d in [rotation_matrix(l, r)] * n])
@@ -86,9 +83,16 @@ class Symmetriser:
     def tiles(self, tiles: Tensor) -> Tensor:
         if self.trivial:
             return tiles
-        every, own = self.matrices[:, None], self.matrices[self.to_leader]
-        leaders = (every.mT @ tiles[self.orbits] @ every).mean(0)
-        return torch.cat([own.mT @ leaders[self.orbit] @ own, tiles[-1:]])
+        count, size = self.matrices.shape[:2]
+
+        def turned(parts: Tensor, matrices: Tensor) -> Tensor:
+            """Dᵀ · tileᵀ · D, as two tall products for each operation D."""
+            half = (parts.reshape(count, -1, size) @ matrices).view(count, -1, size, size)
+            return (half.mT.reshape(count, -1, size) @ matrices).view(count, -1, size, size)
+
+        leaders = turned(tiles.index_select(0, self.orbits), self.matrices).mean(0)
+        images = turned(leaders.expand(count, -1, -1, -1), self.matrices).flatten(0, 1)
+        return torch.cat([images.index_select(0, self.places), tiles[-1:]])
 
     def forces(self, forces: np.ndarray) -> np.ndarray:
         return (forces[self.atoms] @ self.rotations).mean(0)

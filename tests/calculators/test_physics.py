@@ -7,6 +7,9 @@ from ase.dft.bandgap import bandgap
 from ase.units import GPa
 
 from deltaks.calculators import DeltaKS
+from deltaks.crystals.assembly import assemble
+from deltaks.crystals.prototypes import prototype
+from deltaks.terms.density import DensityFunctionals
 
 KBAR = GPa / 10
 
@@ -100,3 +103,26 @@ def test_default_pbe_against_gpaw(root, monkeypatch):
         force_errors.append(np.abs(atoms.get_forces() - reference["forces"]).mean())
         assert bandgap(calculator)[0] == pytest.approx(reference["gap"], abs=0.05), name
     assert np.mean(force_errors) < 0.02, force_errors
+
+
+@pytest.mark.parametrize(("method", "name"), [("pbe", "hexagonal"), ("hse06", "cubic")])
+def test_the_wedge_of_a_mesh_gives_what_the_whole_mesh_does(method, name):
+    """A screw axis, and a threefold one. The atoms are off their rest, so that there are forces."""
+    template = prototype(name)
+    atoms = assemble(template, [("Cs", "Pb", "I")[tag] for tag in template.get_tags()])
+    atoms.positions[1] += 0.12 * (name == "cubic")
+    found = [DeltaKS(method=method, kpts=(2, 2, 2), symmetry=symmetry) for symmetry in (True, False)]
+    for quantity, tolerance in ("energy", 5e-4), ("forces", 1e-3), ("stress", 2e-5):
+        reduced, whole = (calculator.get_property(quantity, atoms) for calculator in found)
+        assert reduced == pytest.approx(whole, abs=tolerance)
+    level = found[0].calculation.term(DensityFunctionals).collocation.levels[0]
+    assert 2 * len(level.blocks) < len(level.grid.centres) and abs(found[1].get_forces()).max() > 0.02
+
+
+def test_a_supercell_whose_operations_make_no_group_keeps_its_whole_mesh(cubic):
+    cubic.positions += cubic.cell[0] / 4
+    small, large = (
+        DeltaKS(method="pbe", kpts=(2 // n, 2, 2), cutoff=1500).get_potential_energy(cubic * (n, 1, 1)) / n
+        for n in (1, 2)
+    )
+    assert small == pytest.approx(large, abs=2e-3)
