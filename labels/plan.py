@@ -6,13 +6,15 @@ Each cell has a seed of its own and a stored label is skipped, so the run resume
 import argparse
 import time
 from collections.abc import Iterator, Sequence
+from itertools import cycle, product
 from pathlib import Path
 
 import numpy as np
 from ase import Atoms
 from ase.build import make_supercell
 
-from deltaks.crystals.prototypes import PEROVSKITES, SECOND_B, A, B, X, perovskite
+from deltaks.crystals.assembly import assemble
+from deltaks.crystals.prototypes import PEROVSKITES, SECOND_B, A, B, X, perovskite, prototype
 from deltaks.errors import DeltaKSError
 from deltaks.settings import Settings
 from deltaks.training import sampling
@@ -31,12 +33,12 @@ PAPER_TEST = "MA Pb Cl", "MA Sn Br", "Cs Sn I"
 # The phase, then the ions in the order A, B, X, B′. No training cell has the same set of elements.
 UNSEEN = (
     "double Cs Ag Br Bi", "double Cs Ag Cl In", "double Cs Na I Bi", "double Rb Ag Cl Sb", "cubic Cs Ge Br",
-    "tetragonal Rb Sn I", "vacancy K Sn Br", "sheet Cs Sb I", "sheet MA Bi Br", "isolated Rb Ge Cl",
+    "tetragonal Rb Sn I", "vacancy K Sn Br", "sheet Cs Sb I", "sheet Rb Bi Br", "isolated Rb Ge Cl",
 )  # fmt: skip
 PRODUCTS = (
-    *(f"rocksalt {ions}" for ions in ("Cs Cl", "Cs Br", "Cs I", "Rb Cl", "Rb I", "K Br", "Na I")),
+    *(f"rocksalt {ions}" for ions in ("Cs Cl", "Cs Br", "Cs I", "Rb Cl", "Rb Br", "Rb I", "K Br", "Na I")),
     "rocksalt Ag Cl", "rocksalt Ag Br",
-    "cesiumchloride MA Br", "dihalide Ge Br", "dihalide Ge Cl", "dihalide Sn I", "tetrahalide Sn Br",
+    "dihalide Ge Br", "dihalide Ge Cl", "dihalide Sn I", "tetrahalide Sn Br",
     *(f"trihalide {ions}" for ions in ("Bi Br", "Bi I", "In Cl", "Sb Cl", "Sb I")),
 )  # fmt: skip
 # How many cells; their phase; the A, B, X and B′ ions to draw from.
@@ -71,6 +73,26 @@ TRAINING = (
     (27, "trihalide", [], TRIVALENT, HALIDES),
     (8, "tetrahalide", [], ["Sn", "Sn", "Ge"], HALIDES),
 )
+# The same for cells that keep some symmetry.
+SYMMETRIC = (
+    (100, "double", ALKALIS[1:], MONOVALENT, HALIDES, TRIVALENT),
+    (24, "vacancy", ALKALIS[1:], ["Sn", *DIVALENT], HALIDES),
+    (24, "sheet", ALKALIS[1:], TRIVALENT, HALIDES),
+    (4, "dimer", ALKALIS[3:], TRIVALENT, HALIDES),
+    (12, "isolated", ALKALIS[1:], DIVALENT, HALIDES),
+    (6, "delta", ["Cs"], ["Sn", "Pb"], HALIDES),
+    (8, "delta", ALKALIS[1:], DIVALENT, HALIDES),
+    (8, "hexagonal", ALKALIS[2:], DIVALENT, HALIDES),
+    (8, "orthorhombic", ALKALIS[1:], DIVALENT, HALIDES),
+    (24, "antiphase", ALKALIS, ["Ge", *DIVALENT], HALIDES),
+    (36, "rocksalt", ["Na", "K", "Rb", "Cs", "Ag", "Ag", "In"], [], HALIDES),
+    (8, "cesiumchloride", ["Rb", "Cs", "In"], [], HALIDES),
+    (4, "zincblende", ["Ag"], [], HALIDES),
+    (16, "dihalide", [], DIVALENT, HALIDES),
+    (6, "cotunnite", [], DIVALENT[1:], HALIDES),
+    (16, "trihalide", [], TRIVALENT, HALIDES),
+    (6, "tetrahalide", [], ["Sn", "Sn", "Ge"], HALIDES),
+)
 
 
 def named(text: str, seed: Sequence[int], scale: float = 1.0) -> Atoms:
@@ -78,6 +100,16 @@ def named(text: str, seed: Sequence[int], scale: float = 1.0) -> Atoms:
     template = sampling.tilted(name, rng)
     roles = sorted(set(template.get_tags()))
     return sampling.warm(name, [ions[roles.index(tag)] for tag in template.get_tags()], template, rng, scale)
+
+
+def symmetric(name: str, ions: Sequence[str], tilt: float, rng: np.random.Generator) -> Atoms:
+    template = prototype(name, np.radians([tilt] * 3))
+    roles = sorted(set(template.get_tags()))
+    atoms = sampling.symmetric(
+        assemble(template, [ions[roles.index(tag)] for tag in template.get_tags()]), rng
+    )
+    atoms.info["family"] = name
+    return atoms
 
 
 def alloy(supercell: np.ndarray, sites: Sequence[Sequence[str]], seed: Sequence[int], family: str) -> Atoms:
@@ -111,10 +143,9 @@ def tests() -> Iterator[tuple[str, Atoms]]:
         yield "eighteen", named(f"cubic {ions}", (4, i), 0.5)
     for i, phase in enumerate(["tetragonal", "orthorhombic", "delta"]):
         yield "phases", named(f"{phase} Cs Pb I", (5, i), 0.5)
-    for i, text in enumerate(UNSEEN * 2):
-        yield "lead-free", named(text, (6, i), 0.6)
-    for i, text in enumerate(PRODUCTS):
-        yield "products", named(text, (7, i), 0.4)
+    for group, texts in ("lead-free", UNSEEN), ("products", PRODUCTS):
+        for i, (name, *ions) in enumerate(map(str.split, texts)):
+            yield group, symmetric(name, ions, 8.0 * (name == "tetragonal"), np.random.default_rng((6, i)))
 
 
 def training() -> list[Atoms]:
@@ -137,6 +168,22 @@ def training() -> list[Atoms]:
             atoms = sampling.warm(name, sampling.drawn(template, options, rng, 0.3), template, rng)
             cells += [] if compound(atoms) in unseen else [atoms]
     return [cells[i] for i in np.random.default_rng(11).permutation(len(cells))]
+
+
+def symmetric_cells() -> list[Atoms]:
+    """Every combination of a row's ions comes once before any comes again."""
+    cells, unseen = [], {compound(named(text, (0,))) for text in (*UNSEEN, "double Cs Ag I Bi")}
+    for row, (count, name, *pools) in enumerate(SYMMETRIC):
+        rng, wanted = np.random.default_rng((12, row)), len(cells) + count
+        roles = sorted(set(prototype(name).get_tags()))
+        choices = sorted(set(product(*(pools[tag] for tag in roles))))
+        for index in cycle(rng.permutation(len(choices))):
+            tilt = rng.uniform(3, 11) * (name != "double" or rng.uniform() < 0.3)
+            atoms = symmetric(name, choices[index], tilt, rng)
+            cells += [] if compound(atoms) in unseen else [atoms]
+            if len(cells) == wanted:
+                break
+    return cells
 
 
 def kspacing(atoms: Atoms) -> float:

@@ -2,16 +2,15 @@
 
 import hashlib
 import json
-import sqlite3
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-import ase.db
 import numpy as np
 from ase import Atoms
 from ase.calculators.singlepoint import SinglePointCalculator
 
+from deltaks.database import connect
 from deltaks.errors import InputError
 
 FORMAT = 2
@@ -72,18 +71,7 @@ class LabelStore:
     """Each label is one SQLite transaction, so several processes may write, and a kill loses none."""
 
     def __init__(self, path: Path, must_exist: bool = False) -> None:
-        if path.suffix != ".db":
-            raise InputError(f"{path}: labels are kept in an ASE database, whose name ends in .db")
-        if must_exist and not path.is_file():
-            raise InputError(f"{path}: no such file")
-        if not must_exist:
-            path.parent.mkdir(parents=True, exist_ok=True)
-        # SQLite locks for itself. ASE's lock file would outlive a killed run and block the next.
-        self.path, self.database = path, ase.db.connect(path, use_lock_file=False)
-        try:
-            self.database.count()
-        except sqlite3.DatabaseError as error:
-            raise InputError(f"{path} cannot be opened as a database: {error}") from error
+        self.path, self.database = path, connect(path, must_exist)
 
     def __contains__(self, key: str) -> bool:
         return bool(self.database.count(key=key))

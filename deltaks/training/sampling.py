@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import cycle, islice
 
 import numpy as np
+import torch
 from ase import Atoms
 from ase.data import covalent_radii
 from ase.neighborlist import neighbor_list
@@ -13,6 +14,8 @@ from scipy.sparse.csgraph import connected_components
 from deltaks.crystals.assembly import populated, sized
 from deltaks.crystals.ions import MOLECULES, RADII, radius
 from deltaks.crystals.prototypes import NAMES, A, X, prototype
+from deltaks.engine.geometry import Geometry
+from deltaks.engine.symmetry import Operations, match
 from deltaks.errors import InputError
 from deltaks.structures import check_structure
 
@@ -20,6 +23,7 @@ LARGEST_RADIUS = 2.05  # Å; the covalent radius of an alkali metal overstates i
 SHORTEST_BOND = 0.97  # of the covalent radii: a sample with a shorter contact is drawn again
 MOLECULE_BOND, MOLECULE_RATTLE = 0.83, 0.03  # Å: the radius within which H, C and N are bonded; their motion
 HYDROGEN_CONTACT, HYDROGEN_PAIR = 2.0, 1.48  # Å; the least distances from H to a halide and to H
+FEWEST_OPERATIONS = 8
 SHARES = {"cubic": 14, "layered": 1.5, "tetragonal": 3, "antiphase": 3, "orthorhombic": 2.5, "double": 14}
 USUAL = "cubic", "layered", "tetragonal", "antiphase", "orthorhombic", "delta", "double"
 
@@ -45,6 +49,33 @@ def disturbed(atoms: Atoms, rng: np.random.Generator, rattle: float = 0.2, strai
         new.set_cell(new.cell @ deformation)
         new.positions = leaders @ deformation + arms + rng.normal(0, rattle * level, (count, 3))[unit]
         new.positions += rng.normal(0, MOLECULE_RATTLE * level, arms.shape) * light[:, None]
+        if len(neighbor_list("d", new, least)) == 0:
+            return new
+
+
+def symmetric(atoms: Atoms, rng: np.random.Generator, rattle: float = 0.11, strain: float = 0.03) -> Atoms:
+    """A disturbed copy that keeps a random subgroup of the symmetry, which makes its label far cheaper."""
+    lattice, fractional = atoms.cell[:], atoms.get_scaled_positions()
+    whole = Operations.of(Geometry(torch.tensor(lattice), torch.tensor(fractional)), atoms.numbers)
+    product = (
+        (whole.rotations[:, None, None] @ whole.rotations[:, None] == whole.rotations).all((3, 4)).argmax(2)
+    )
+    kept = np.zeros(len(product), bool)
+    while kept.sum() < min(FEWEST_OPERATIONS, len(kept)):
+        kept[rng.integers(len(kept))] = True
+        while not kept[closed := product[kept][:, kept]].all():
+            kept[closed] = True
+    turns = lattice.T @ whole.rotations[kept] @ np.linalg.inv(lattice.T)
+    images = match(fractional, fractional @ whole.rotations[kept].mT + whole.translations[kept, None], 1e-4)
+    least = SHORTEST_BOND * covalent_radii[atoms.numbers].clip(max=LARGEST_RADIUS)
+    while len(neighbor_list("d", atoms, least / 0.95)):
+        least *= 0.97
+    while True:
+        new, shear = atoms.copy(), rng.normal(0, 0.12 * strain, (3, 3))
+        moves = (rng.normal(0, rattle * rng.uniform(0.2, 1), fractional.shape)[images] @ turns).sum(0)
+        new.positions += moves / len(turns) ** 0.5
+        shear = (turns.mT @ (shear + shear.T) @ turns).mean(0)
+        new.set_cell(lattice @ (np.eye(3) * (1 + rng.uniform(-1.3, 0.7) * strain) + shear), scale_atoms=True)
         if len(neighbor_list("d", new, least)) == 0:
             return new
 
