@@ -73,7 +73,7 @@ def symmetric(atoms: Atoms, rng: np.random.Generator, rattle: float = 0.11, stra
     while True:
         new, shear = atoms.copy(), rng.normal(0, 0.12 * strain, (3, 3))
         moves = (rng.normal(0, rattle * rng.uniform(0.2, 1), fractional.shape)[images] @ turns).sum(0)
-        new.positions += moves / len(turns) ** 0.5
+        new.positions += moves / np.sqrt(len(turns) * (images == np.arange(len(atoms))).sum(0))[:, None]
         shear = (turns.mT @ (shear + shear.T) @ turns).mean(0)
         new.set_cell(lattice @ (np.eye(3) * (1 + rng.uniform(-1.3, 0.7) * strain) + shear), scale_atoms=True)
         if len(neighbor_list("d", new, least)) == 0:

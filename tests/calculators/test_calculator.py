@@ -91,8 +91,8 @@ def test_bad_parameters(cubic, parameters, message):
 
 
 def test_structures_that_get_no_number(cubic):
-    with pytest.raises(InputError, match="never saw Na"):
-        DeltaKS().get_potential_energy(bulk("NaCl", "rocksalt", 5.6))
+    with pytest.raises(InputError, match="never saw Li"):
+        DeltaKS().get_potential_energy(bulk("LiCl", "rocksalt", 5.1))
     with pytest.raises(InputError, match="27 valence electrons, an odd number"):
         DeltaKS().get_potential_energy(cubic[:4])
     with pytest.raises(InputError, match="GB of memory"):
