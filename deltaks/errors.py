@@ -28,3 +28,7 @@ class UnfinishedError(DeltaKSError, RuntimeError):
     def __init__(self, message: str, partial: object = None) -> None:
         super().__init__(message)
         self.partial = partial
+
+
+class LostJobError(DeltaKSError, RuntimeError):
+    """A job whose workers died. Unlike the other failures, it may not happen again."""

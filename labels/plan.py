@@ -199,9 +199,8 @@ if __name__ == "__main__":
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--share", type=int, nargs=2, default=(0, 1), help="take cell i of every n")
     arguments = parser.parse_args()
-    jobs = [(f"test-{name}.db", atoms) for name, atoms in tests()] + [
-        ("train.db", atoms) for atoms in training()
-    ]
+    jobs = [(f"test-{name}.db", atoms) for name, atoms in tests()]
+    jobs += [("train.db", atoms) for atoms in symmetric_cells() + training()]
     for file, atoms in jobs[arguments.share[0] :: arguments.share[1]]:
         settings, start = Settings("pbe", kspacing=kspacing(atoms), device=arguments.device), time.time()
         for _, outcome in label_all([atoms], settings, LabelStore(arguments.folder / file)):

@@ -24,7 +24,7 @@ def _sublattices(sites: Sequence[Shares]) -> list[np.ndarray]:
     return [group for group in groups if len(sites[group[0]]) > 1]
 
 
-def _counts(shares: Shares, sites: int) -> np.ndarray | None:
+def counts_of(shares: Shares, sites: int) -> np.ndarray | None:
     exact = np.array(list(shares.values())) * sites
     counts = np.floor(exact + 1e-9).astype(int)
     counts[np.argsort(counts - exact)[: sites - counts.sum()]] += 1
@@ -40,7 +40,7 @@ def supercell_for(template: Atoms, sites: Sequence[Shares]) -> tuple[int, ...]:
         cells, lengths = int(np.prod(repeat)), template.cell.lengths() * repeat
         aspect = lengths.max() / lengths.min()
         sized = FEWEST_SITES <= cells * len(template) <= max(MOST_SITES, len(template))
-        if sized and all(_counts(sites[g[0]], cells * len(g)) is not None for g in groups):
+        if sized and all(counts_of(sites[g[0]], cells * len(g)) is not None for g in groups):
             choices.append((aspect > 2.1, cells, round(aspect, 3), repeat))
     if not choices:
         raise InputError(
@@ -66,7 +66,7 @@ def quasi_random(template: Atoms, sites: Sequence[Shares], count: int, seed: int
         return [list(chosen)]
     for group in groups:
         shares = sites[group[0]]
-        if (counts := _counts(shares, len(group))) is None:
+        if (counts := counts_of(shares, len(group))) is None:
             listed = ", ".join(f"{ion or 'vacancy'} {share:.3g}" for ion, share in shares.items())
             raise InputError(f"{len(group)} sites cannot hold {listed}: give another supercell, or none")
         chosen[group] = np.repeat(list(shares), counts)

@@ -64,7 +64,7 @@ class Solution:
         return self.filling.density
 
 
-def gap_of(bands: Tensor, occupied: int) -> float:
+def gap_of(bands: Tensor | np.ndarray, occupied: int) -> float:
     return (bands[:, occupied].min() - bands[:, occupied - 1].max()).item()
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from ase.units import GPa
 
+from deltaks.engine.scf import gap_of
 from deltaks.errors import ConvergenceError, DeltaKSError
 from deltaks.jobs import Runner, in_order, serial
 from deltaks.model.functional import DeltaModel
@@ -84,9 +85,7 @@ def predict(model: DeltaModel, device: str, label: Label) -> Values:
     calculation = solve_like(label, model, device)
     result = result_of(calculation, label.band_kpoints)
     if label.provenance.imported and len(result.bands):  # another code's gap is that on its own k-points
-        result = replace(
-            result, gap=result.bands[:, label.occupied].min() - result.bands[:, label.occupied - 1].max()
-        )
+        result = replace(result, gap=gap_of(result.bands, label.occupied))
     values = quantities(label, result)
     if found := uncertainties(calculation):
         values["gap interval"] = np.array([found["band_gap_uncertainty"]])

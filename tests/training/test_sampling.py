@@ -11,7 +11,7 @@ from deltaks.crystals.assembly import assemble
 from deltaks.crystals.prototypes import NAMES, prototype
 from deltaks.errors import InputError
 from deltaks.structures import check_structure
-from deltaks.training.sampling import disturbed, sample
+from deltaks.training.sampling import FEWEST_OPERATIONS, disturbed, sample, symmetric
 
 ELEMENTS = [["Cs"], ["Sn", "Pb"], ["Cl", "Br", "I"]]
 
@@ -74,3 +74,12 @@ def test_some_samples_are_alloys():
 def test_an_element_without_a_bond_length_is_named():
     with pytest.raises(InputError, match="Ti"):
         next(sample(np.random.default_rng(0), [["Cs"], ["Ti"], ["I"]]))
+
+
+@given(st.integers(0, 2**31))
+def test_a_symmetric_sample_is_disturbed_and_keeps_a_subgroup(seed):
+    ideal = assemble(prototype("cubic"), ["Cs", "Pb", "I", "I", "I"])
+    atoms = symmetric(ideal, np.random.default_rng(seed))
+    check_structure(atoms)
+    found = spglib.get_symmetry((atoms.cell, atoms.get_scaled_positions(), atoms.numbers), 1e-6)
+    assert len(found["rotations"]) >= FEWEST_OPERATIONS and not np.allclose(atoms.cell, ideal.cell)

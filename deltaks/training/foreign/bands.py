@@ -4,13 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from deltaks.engine.scf import gap_of
+
 MOST_POINTS = 60
 VALENCE_DEPTH = 4.0  # eV; further down, the other code's semicore states could lie between ours
 UNCONVERGED_SHARE = 0.25  # of the empty bands: iterative solvers leave the highest ones unconverged
-
-
-def gap_of(energies: np.ndarray, occupied: int) -> float:
-    return float(energies[:, occupied].min() - energies[:, occupied - 1].max())
 
 
 @dataclass(frozen=True, eq=False)

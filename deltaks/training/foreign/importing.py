@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from deltaks.calculation import Calculation
+from deltaks.engine.scf import gap_of
 from deltaks.errors import DeltaKSError
 from deltaks.jobs import Runner, serial
 from deltaks.settings import Settings
-from deltaks.training.foreign.bands import gap_of
 from deltaks.training.foreign.frames import Frame, Run
 from deltaks.training.labelling import key_of, provenance_of, result_of
 from deltaks.training.labels import Label, LabelStore, Result, label_key
