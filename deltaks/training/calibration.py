@@ -52,6 +52,12 @@ def gap_scales(errors: np.ndarray, spreads: np.ndarray) -> tuple[float, float]:
     return factors[best], factors[best] * floors[best]
 
 
+def self_consistent_floor(floor: float, errors: np.ndarray) -> float:
+    """Widened by the labels' own errors after an SCF, which folds at fixed orbitals cannot see."""
+    known = np.abs(errors[np.isfinite(errors)])
+    return float(np.hypot(floor, quantile(known))) if len(known) else floor
+
+
 def force_scales(errors: np.ndarray, distances: np.ndarray, kinds: np.ndarray, elements: int) -> np.ndarray:
     """For each element, from held-out atoms' errors (atom, 3) and distances in the domain."""
     scores, kinds = (np.abs(errors) / (TYPICAL_DISTANCE + distances[:, None])).ravel(), kinds.repeat(3)

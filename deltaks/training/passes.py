@@ -4,10 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 from ase import Atoms
-from ase.units import Bohr
+from ase.units import Bohr, Hartree
 
 from deltaks.calculation import Calculation
 from deltaks.engine.kpoints import sparse
+from deltaks.engine.scf import gap_of
 from deltaks.model.functional import DeltaModel
 from deltaks.settings import LOWEST_CUTOFF, Settings
 from deltaks.training.equations import Equations, equations
@@ -49,5 +50,12 @@ def later_equations(model: DeltaModel, device: str, label: Label) -> Equations:
     return equations(solve_like(label, model, device, FIT_TOLERANCE), label)
 
 
-def remainder(model: DeltaModel, device: str, label: Label) -> Remainder:
-    return Remainder.of(solve_like(label, model, device, FORCE_TOLERANCE), label)
+def remainder(model: DeltaModel, device: str, label: Label) -> tuple[Remainder, float]:
+    """With the error of the gap on the label's k-points, which is NaN if the label has none."""
+    calculation, target = solve_like(label, model, device, FORCE_TOLERANCE), label.hse06.bands / Hartree
+    known = np.isfinite(target[:, label.occupied - 1 : label.occupied + 1]).all(1)
+    error = np.nan
+    if known.any():
+        bands = calculation.bands(label.band_kpoints[known])
+        error = gap_of(bands, label.occupied) - gap_of(target[known], label.occupied)
+    return Remainder.of(calculation, label), error

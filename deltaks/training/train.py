@@ -95,9 +95,10 @@ class Training:
         self.model.domain = deepcopy(self.prior.domain)
         self.model.domain.fit(*_atoms(remainders), torch.tensor(self.inherited))
 
-    def finish(self, remainders: list[Remainder], folds: np.ndarray) -> DeltaModel:
+    def finish(self, solved: list[tuple[Remainder, float]], folds: np.ndarray) -> DeltaModel:
         """Fits the geometric part and the domain; first without one fold, if there are intervals to size."""
         model, network, steps = self.model, deepcopy(self.prior.geometric), self.recipe.schedule.steps
+        remainders, gap_errors = zip(*solved, strict=True)
         if self.start is None:
             network.initialise(torch.Generator().manual_seed(self.recipe.schedule.seed))
         held = [r for r, fold in zip(remainders, folds, strict=True) if fold == 0]
@@ -107,24 +108,23 @@ class Training:
             self._fit_domain(kept)
             populations, kinds = _atoms(held)
             distances = model.domain(populations, kinds).numpy()
-            self._calibrate(
-                calibration.force_scales(
-                    force_errors(network, held), distances, kinds.numpy(), len(self.free)
-                )
+            scales = calibration.force_scales(
+                force_errors(network, held), distances, kinds.numpy(), len(self.free)
             )
+            self._calibrate(scales, np.array(gap_errors))
             steps -= steps * 2 // 3
         self._fit_network(network, remainders, steps)
         self._fit_domain(remainders)
         model.geometric = network
         return model
 
-    def _calibrate(self, force_scales: np.ndarray) -> None:
+    def _calibrate(self, force_scales: np.ndarray, gap_errors: np.ndarray) -> None:
         assert self.gap_samples is not None
         (samples, floor), before = self.gap_samples, self.prior.uncertainty
         found = Uncertainty(*samples.shape)
         found.samples.copy_(torch.tensor(samples))
         found.force_scales.copy_(torch.tensor(force_scales))
-        found.gap_floor.fill_(floor)
+        found.gap_floor.fill_(calibration.self_consistent_floor(floor, gap_errors))
         if before is not None and not self.free.all():
             kept = torch.tensor(self.inherited)
             found.samples[:, kept], found.force_scales[kept] = (
