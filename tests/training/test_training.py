@@ -102,3 +102,10 @@ def test_calibrated_intervals_cover_fresh_errors(seed):
     assert np.mean(
         np.abs(errors) < np.hypot(factor * spreads, floor), where=np.arange(4000) >= 2000
     ) == pytest.approx(0.9, abs=0.04)
+
+
+def test_a_bias_after_the_scf_widens_the_floor():
+    errors = np.append(np.random.default_rng(0).normal(-4, 3, 500), np.nan)
+    floor = calibration.self_consistent_floor(1.0, errors)
+    assert np.mean(np.abs(errors[:-1]) < floor) == pytest.approx(0.9, abs=0.02)
+    assert calibration.self_consistent_floor(1.0, errors[-1:]) == 1.0
