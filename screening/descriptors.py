@@ -141,6 +141,38 @@ def _occupancy(sites: Sites) -> Columns:
     return columns
 
 
+def _halide(sites: Sites) -> Columns:
+    from deltaks.screening import halides  # it needs the shipped models, which need this module
+
+    of_b = (
+        "ionic radius",
+        "electronegativity",
+        "oxidation state",
+        "atomic number",
+        "p electrons",
+        "d electrons",
+    )
+    halves, full = _by_half(sites, of_b), _full(sites)
+    columns = {name: values for name, values in halves.items() if name[0] == "B"}
+    others = (
+        "A ionic radius",
+        "A organic fraction",
+        "X ionic radius",
+        "X electronegativity",
+        "tolerance factor",
+    )
+    columns |= {
+        name: full[name] for name in (*others, "octahedral factor", *(f"{s} mixing entropy" for s in "AX"))
+    }
+    return columns | halides.screened(sites)
+
+
+def _measured(sites: Sites) -> Columns:
+    from deltaks.screening import halides
+
+    return halides.measured(sites, halides.predicted_gaps(sites))
+
+
 SETS: dict[str, Callable[[Sites], Columns]] = {
     "full": _full,
     "site": _site,
@@ -149,6 +181,8 @@ SETS: dict[str, Callable[[Sites], Columns]] = {
     "hybrid": _hybrid,
     "fractions": _fractions,
     "occupancy": _occupancy,
+    "halide": _halide,
+    "measured": _measured,
 }
 
 

@@ -19,6 +19,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.svm import SVR
 
 from deltaks.errors import InputError
+from deltaks.screening.gaussian_process import GaussianProcess
 
 MOST_KERNEL_ROWS = 3000
 
@@ -135,6 +136,7 @@ MODELS: dict[str, Callable[[], Any]] = {
     "lasso": lambda: LassoCV(alphas=12, cv=3, max_iter=5000, tol=1e-3, selection="random", random_state=0),
     "svr": ScaledSVR,
     "kernel-ridge": KernelRidgeCV,
+    "gaussian-process": GaussianProcess,
     "random-forest": lambda: RandomForestRegressor(100, max_features=0.33, random_state=0),
     "extra-trees": lambda: ExtraTreesRegressor(100, max_features=0.5, random_state=0),
     # The second paper's depth, size and subsample. Its rate of 0.01 and its least split, half of the rows,

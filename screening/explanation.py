@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from deltaks.errors import InputError
-from deltaks.screening import network, shipped
+from deltaks.screening import halides, network, shipped
 from deltaks.screening.candidates import as_table, read_sites
 from deltaks.screening.descriptors import site_of
 from deltaks.screening.members import decompose
@@ -135,12 +135,12 @@ def explain(
         target, subject = model.target, _regressor(model, sites, table, model.withheld(sites))
     elif target in network.TARGETS:
         subject = _site_network(target, sites)
-    elif target in shipped.gap_models():
-        missing = np.isnan(shipped.supported_gap(target, sites)[0])
+    elif target in shipped.HALIDE_COLUMNS:
+        missing = np.isnan(halides.supported(sites)[target][0])
         causes = np.where(missing, f"no data supports a {target} of this composition", "").astype(object)
-        subject = _regressor(shipped.gap_models()[target], sites, table, causes)
+        subject = _regressor(shipped.halide_model(target), sites, table, causes)
     else:
-        known = ", ".join([*network.TARGETS, *shipped.gap_models()])
+        known = ", ".join([*network.TARGETS, *shipped.HALIDE_COLUMNS])
         raise InputError(f"no model predicts '{target}': choose from {known}")
     causes = np.where(sites.valid, subject.causes, sites.error)
     listed = pd.DataFrame({"formula": formulas, "cause": causes}, index=table.index)

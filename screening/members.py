@@ -62,7 +62,8 @@ def _alloy(site: list[int], species: list[int], charge: list[float], share: list
     classes: list[dict[float, dict[int, float]]] = [{}, {}, {}]
     for place, ion, q, x in zip(site, species, charge, share, strict=True):
         if x:
-            classes[place].setdefault(q, {})[ion] = x
+            group = classes[place].setdefault(q, {})
+            group[ion] = group.get(ion, 0) + x
     anions = [item for group in classes[X].values() for item in group.items()]
     a_groups, b_groups = list(classes[A].values()), list(classes[B].values())
     a_ends, b_ends = (

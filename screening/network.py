@@ -54,7 +54,8 @@ def describe(species: np.ndarray, hull: Hull) -> np.ndarray:
     slots[:, :, : len(ELEMENTAL)] = table[list(ELEMENTAL)].to_numpy(np.float32)[species]
     for column, values in enumerate((charge, radius, left, np.abs(left - 2 * (left / 2).round()))):
         slots[:, :, len(ELEMENTAL) + column] = values
-    r_b = radius[:, 2:4].sum(axis=1) / (species[:, 2:4] != VACANCY).sum(axis=1)
+    with np.errstate(invalid="ignore"):  # a member without a B ion gets no prediction
+        r_b = radius[:, 2:4].sum(axis=1) / (species[:, 2:4] != VACANCY).sum(axis=1)
     t, mu, tau = factors(radius[:, :2].mean(axis=1), r_b, radius[:, 4], charge[:, :2].mean(axis=1)).values()
     result[:, : -len(OVERALL)] = slots.reshape(n, len(SLOTS) * len(PER_SLOT))
     result[:, -len(OVERALL) :] = np.column_stack(

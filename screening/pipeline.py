@@ -9,7 +9,7 @@ import pandas as pd
 
 from deltaks.errors import InputError
 from deltaks.model.catalog import shipped_elements
-from deltaks.screening import conformal, shipped
+from deltaks.screening import conformal, halides, shipped
 from deltaks.screening.candidates import as_table, read_sites
 from deltaks.screening.energetics import FLOOR, Prediction
 from deltaks.screening.network import TARGETS
@@ -123,8 +123,8 @@ def _columns(
     ):
         columns |= _interval(name, value, np.maximum(value - width, floor), value + width)
     neutral = sites.neutral
-    for name in shipped.GAPS[1:]:
-        columns |= _interval(name, *np.where(other_form, np.nan, shipped.supported_gap(name, sites)))
+    for name, values in halides.supported(sites).items():
+        columns |= _interval(name, *np.where(other_form, np.nan, values))
     notes = [prediction.withheld]
     for regressor in regressors:
         own = regressor.predict(sites, table)

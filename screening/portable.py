@@ -27,6 +27,16 @@ def export(model: Any) -> tuple[dict[str, Any], Arrays]:
     if kind in ("KernelRidgeCV", "ScaledSVR"):
         header = {"form": "kernel", "gamma": float(model.gamma_), "intercept": model.intercept_}
         return header, {"support": model.support_, "dual": model.dual_}
+    if kind == "GaussianProcess":
+        slopes = model.trend_ * model.dual_ @ (model.support_ - 0.5)
+        header = {"form": "process", "intercept": float(model.mean_ + model.dual_.sum() - slopes.sum() / 2)}
+        arrays = {"support": model.support_ * model.scales_, "dual": model.size_ * model.dual_}
+        return header, arrays | {"scales": model.scales_, "coefficients": slopes}
+    if kind == "Calibration":
+        header, arrays = export(model.residual_)
+        return header | {"intercept": header["intercept"] + model.intercept_}, arrays | {
+            "coefficients": model.coef_
+        }
     if kind == "LGBMRegressor":
         return {"form": "lightgbm"}, {"text": _text(model.booster_.model_to_string())}
     if kind == "XGBRegressor":
@@ -66,6 +76,13 @@ def restore(header: dict[str, Any], arrays: Arrays) -> Predictor:
         case "kernel":
             return lambda x: (
                 np.exp(-header["gamma"] * squared_distances(x, arrays["support"])) @ arrays["dual"]
+                + (x @ arrays["coefficients"] if "coefficients" in arrays else 0)
+                + header["intercept"]
+            )
+        case "process":
+            return lambda x: (
+                matern(squared_distances(x * arrays["scales"], arrays["support"])) @ arrays["dual"]
+                + x @ arrays["coefficients"]
                 + header["intercept"]
             )
         case "trees":
@@ -88,6 +105,12 @@ def restore(header: dict[str, Any], arrays: Arrays) -> Predictor:
 
 def squared_distances(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     return np.maximum((x**2).sum(axis=1)[:, None] - 2 * x @ y.T + (y**2).sum(axis=1), 0)
+
+
+def matern(squared: np.ndarray) -> np.ndarray:
+    """The kernel of order 5/2, at squared distances."""
+    r = np.sqrt(5 * squared)
+    return (1 + r * (1 + r / 3)) * np.exp(-r)
 
 
 def _walk(trees: Arrays, x: np.ndarray) -> np.ndarray:

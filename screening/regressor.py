@@ -36,9 +36,11 @@ class Regressor:
     def _predictor(self) -> portable.Predictor:
         return portable.restore(self.header["predictor"], storage.unnest("predictor", self.arrays))
 
-    def inputs(self, sites: Sites, table: pd.DataFrame | None = None) -> np.ndarray:
+    def inputs(
+        self, sites: Sites, table: pd.DataFrame | None = None, described: pd.DataFrame | None = None
+    ) -> np.ndarray:
         """(row, `columns`), with missing values filled. `table` holds the user's own feature columns."""
-        x = describe(sites, self.header["descriptors"])
+        x = describe(sites, self.header["descriptors"]) if described is None else described
         for name in self.header["features"]:
             x[name] = numbers(column(pd.DataFrame() if table is None else table, name)).to_numpy()
         values = x[self.columns].to_numpy(float)
@@ -66,13 +68,17 @@ class Regressor:
         seen = self.arrays["largest_share"][sites.site, sites.species]
         return sites.valid & (((seen > 0) & (share <= seen + 0.1)) | (share == 0)).all(axis=1)
 
-    def predict(self, sites: Sites, table: pd.DataFrame | None = None) -> pd.DataFrame:
-        """Columns value, low, high, in_domain and note."""
+    def predict(
+        self, sites: Sites, table: pd.DataFrame | None = None, described: pd.DataFrame | None = None
+    ) -> pd.DataFrame:
+        """Columns value, low, high, in_domain and note. `described` holds the descriptors, if known."""
         note = self.withheld(sites)
         rows = np.flatnonzero(sites.valid & (note == ""))
         value, distance = np.full((2, len(sites)), np.nan)
         if len(rows):
-            inputs = self.inputs(sites[rows], None if table is None else table.iloc[rows])
+            inputs = self.inputs(
+                sites[rows], *(None if t is None else t.iloc[rows] for t in (table, described))
+            )
             value[rows] = self.evaluate(inputs)
             distance[rows] = nearest(self._scaled(inputs), self._scaled(self.arrays["reference"]))
         width = conformal.half_width(self.arrays["widths"], _difficulty(distance, self.header["reach"]))

@@ -8,10 +8,9 @@ import numpy as np
 from deltaks.screening import storage
 from deltaks.screening.energetics import Energetics
 from deltaks.screening.regressor import Regressor
-from deltaks.screening.sites import Sites
 
 FOLDER = Path(__file__).with_name("models")
-GAPS = ("band_gap", "hybrid_gap", "hybrid_gap_soc", "experimental_gap")
+HALIDE_COLUMNS = "hybrid_gap", "hybrid_gap_soc", "experimental_gap", "decomposition_energy", "bulk_modulus"
 
 
 @cache
@@ -25,21 +24,8 @@ def geometry() -> storage.Arrays:
 
 
 @cache
-def gap_models() -> dict[str, Regressor]:
-    """The gaps beyond `band_gap` that have data behind them."""
-    paths = {name: FOLDER / f"{name}.safetensors" for name in GAPS[1:]}
-    return {name: Regressor.load(path) for name, path in paths.items() if path.exists()}
-
-
-def supported_gap(name: str, sites: Sites) -> np.ndarray:
-    """Value, low and high of one of those gaps, only for compositions close to its data."""
-    result = np.full((3, len(sites)), np.nan)
-    if model := gap_models().get(name):
-        rows = np.flatnonzero(sites.neutral & model.covers(sites))
-        if len(rows):
-            gap = model.predict(sites[rows])
-            result[:, rows] = np.where(gap.in_domain, gap[["value", "low", "high"]].to_numpy().T, np.nan)
-    return result
+def halide_model(name: str) -> Regressor:
+    return Regressor.load(FOLDER / f"{name}.safetensors")
 
 
 @cache

@@ -1,4 +1,4 @@
-"""Train and write every shipped model: `python -m deltaks.screening.training.release DATA OUT`."""
+"""Train the shipped models of database values: `python -m deltaks.screening.training.release DATA OUT`."""
 
 import sys
 from dataclasses import replace
@@ -79,11 +79,6 @@ def main(folder: Path, out: Path) -> None:
     weights |= geometry.train(data, model.hull, model.ensemble)
     storage.write(out / "geometry.safetensors", "geometry", {"credit": CREDIT}, weights)
     storage.write(out / "tau.safetensors", "tau", {}, {"line": small_models.tau_line(folder)})
-    for name, table, gamma, c in (
-        ("experimental_gap", small_models.experimental_gaps(folder), 0.3, 3.0),
-        ("hybrid_gap", small_models.hybrid_gaps(folder), 0.1, 10.0),
-    ):
-        small_models.gap_model(table, name, gamma, c).save(out / f"{name}.safetensors")
 
 
 if __name__ == "__main__":

@@ -1,19 +1,25 @@
-"""The experimental gap, the HSE06 gap of organic halides, and the calibration of τ."""
+"""The calibrations of computed gaps on measured ones, and of τ."""
 
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 import pandas as pd
-from sklearn.linear_model import LogisticRegression
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.linear_model import LogisticRegression, QuantileRegressor
+from sklearn.pipeline import Pipeline
 
 from deltaks.screening.descriptors import describe
-from deltaks.screening.estimators import estimator
-from deltaks.screening.evaluation import grouped_folds, out_of_fold, score
+from deltaks.screening.estimators import Prepare, ScaledSVR
+from deltaks.screening.evaluation import out_of_fold, score
 from deltaks.screening.regressor import Regressor, freeze
-from deltaks.screening.shipped import tau_feature
-from deltaks.screening.sites import X, assign
-from deltaks.screening.species import ORGANICS
+from deltaks.screening.shipped import halide_model, tau_feature
+from deltaks.screening.sites import B, Sites, X, assign
 from deltaks.screening.tolerance import site_factors
+
+LINE = "hybrid_gap", "hybrid_gap_soc", "A organic fraction"
+SVR_C, SVR_GAMMA = 3.0, 1.0
+DOPANT = 0.12  # of a site
 
 
 def experimental_gaps(folder: Path) -> pd.DataFrame:
@@ -31,25 +37,45 @@ def experimental_gaps(folder: Path) -> pd.DataFrame:
     return table.assign(weight=np.log2(1 + table.n))
 
 
-def hybrid_gaps(folder: Path) -> pd.DataFrame:
-    """The rows whose cation has a tabulated radius."""
-    table = pd.read_csv(folder / "hse_hybrid_gaps.csv")
-    cation = table.organic.map({ion.name: key for key, ion in ORGANICS.items()})
-    formula = "(" + cation + ")" + table.cation + table.anion + "3"
-    return pd.DataFrame({"formula": formula, "gap": table.hse_gap_ev, "weight": 1.0}).dropna()
+class Calibration(RegressorMixin, BaseEstimator):
+    """A line through the computed gaps, plus support vectors for what it leaves near measured compositions.
+
+    The absolute losses of both shrug off a misreported gap.
+    """
+
+    def fit(self, x: pd.DataFrame, y: np.ndarray, sample_weight: np.ndarray) -> Self:
+        used = x.columns.isin(LINE)
+        line = QuantileRegressor(alpha=0).fit(x.loc[:, used], y, sample_weight)
+        self.coef_, self.intercept_ = np.zeros(x.shape[1]), float(line.intercept_)
+        self.coef_[used] = line.coef_
+        self.residual_ = ScaledSVR(c=SVR_C, gamma=SVR_GAMMA).fit(
+            x, y - line.predict(x.loc[:, used]), sample_weight
+        )
+        return self
+
+    def predict(self, x: pd.DataFrame) -> np.ndarray:
+        return x.to_numpy() @ self.coef_ + self.intercept_ + self.residual_.predict(x)
 
 
-def gap_model(table: pd.DataFrame, target: str, gamma: float, c: float) -> Regressor:
-    """Support vectors on site shares: their absolute loss shrugs off a misreported gap."""
-    sites, y = assign(table.formula), table.gap.to_numpy()
-    x = describe(sites, "occupancy")
-    pipeline = estimator("svr", prune=1.0, gamma=gamma, c=c).set_params(prepare__scale=False)
-    folds = grouped_folds([sites.keys()], 10)
-    predicted = out_of_fold(pipeline, x, y, folds, table.weight.to_numpy())
-    scores = {"rows": len(y), **score(y, predicted), "median_mae": float(np.abs(y - np.median(y)).mean())}
-    pipeline.fit(x, y, model__sample_weight=table.weight.to_numpy())
-    header = {"target": target, "model": "svr", "descriptors": "occupancy", "features": [], "scores": scores}
-    return freeze(pipeline, sites, x, predicted - y, folds, nonnegative=True, **header)
+def families(sites: Sites) -> np.ndarray:
+    """A number for each set of B and X ions, dopants aside."""
+    main = np.hstack([sites.occupancy(site) > DOPANT for site in (B, X)])
+    return np.unique(main, axis=0, return_inverse=True)[1]
+
+
+def calibration(table: pd.DataFrame) -> tuple[Regressor, np.ndarray]:
+    """The `experimental_gap` model, and each row's prediction when its family was held out."""
+    sites, y, weights = assign(table.formula), table.gap.to_numpy(), table.weight.to_numpy()
+    x, folds = describe(sites, "measured"), families(sites)
+    pipeline = Pipeline([("prepare", Prepare(prune=1.0, scale=False)), ("model", Calibration())])
+    predicted = out_of_fold(pipeline, x, y, folds, weights)
+    pipeline.fit(x, y, model__sample_weight=weights)
+    header = {"target": "experimental_gap", "model": "calibration", "descriptors": "measured", "features": []}
+    scores = {"rows": len(y), **score(y, predicted)}
+    model = freeze(pipeline, sites, x, predicted - y, folds, nonnegative=True, scores=scores, **header)
+    shares = model.arrays["largest_share"]
+    np.maximum(shares, halide_model("hybrid_gap").arrays["largest_share"], out=shares)
+    return model, predicted
 
 
 def tau_line(folder: Path) -> np.ndarray:

@@ -5,7 +5,9 @@ from deltaks.screening import explain, fit, screen
 from deltaks.screening.explanation import pair_terms
 
 
-@pytest.mark.parametrize("target", ["formation_energy", "band_gap", "experimental_gap"])
+@pytest.mark.parametrize(
+    "target", ["formation_energy", "band_gap", "experimental_gap", "decomposition_energy"]
+)
 def test_values_add_up_to_what_screen_predicts(target):
     formulas = ["Cs2AgBiBr6", "BaTi03", "CsPbI2Br"]
     result = explain(formulas, target, most=50)
