@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
+import torch
 from ase import Atoms
 from ase.geometry import find_mic
 from ase.neighborlist import neighbor_list
@@ -11,9 +12,11 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from deltaks.crystals import prototypes
-from deltaks.crystals.alloys import Shares, quasi_random, supercell_for
+from deltaks.crystals.alloys import Shares, counts_of, quasi_random, supercell_for
 from deltaks.crystals.assembly import assemble
 from deltaks.crystals.ions import RADII
+from deltaks.engine.geometry import Geometry
+from deltaks.engine.symmetry import Operations
 from deltaks.errors import InputError
 from deltaks.limits import MOST_ATOMS
 from deltaks.structures import check_structure, partial_sites
@@ -23,6 +26,7 @@ MOST_ORDERINGS, LARGEST_TILT = 100, 20.0
 SPLIT = 0.8  # Å; partly filled sites closer than this are one
 FULL = 0.03  # a site whose occupancies add up to within this of 1 is full
 VACANCY = ""
+SMALL_CELL_TILT = 8.0
 
 
 def _template(phase: str, tilt: float, double: bool) -> Atoms:
@@ -144,3 +148,33 @@ def build(
 ) -> Atoms:
     """The first of the `orderings`."""
     return orderings(source, 1, phase, supercell, tilt, seed)[0]
+
+
+def _in_order(template: Atoms, sites: Sequence[Shares], by_axis: bool) -> list[str] | None:
+    """Each role's ions one after another, if the cell holds them. A perovskite's sites come in fives."""
+    ions, tags = np.empty(len(template), object), template.get_tags()
+    for tag in set(tags):
+        places = sorted(np.flatnonzero(tags == tag), key=lambda site: site % 5 if by_axis else site)
+        shares = dict(sorted(sites[places[0]].items(), key=lambda item: (-round(item[1], 3), item[0])))
+        if (counts := counts_of(shares, len(places))) is None:
+            return None
+        ions[places] = np.repeat(list(shares), counts).tolist()
+    return ions.tolist()
+
+
+def smallest(formula: str, phase: str = "cubic") -> Atoms:
+    """An ordered cell of high symmetry: the phase's own, or two formula units. Failing those, as `build`."""
+    cells = [_from_formula(formula, phase, SMALL_CELL_TILT)]
+    cells += [_from_formula(formula, "rhombohedral", 0)] if len(cells[0][0]) == 5 else []
+    for template, sites in cells:
+        choices = [ions for by_axis in (True, False) if (ions := _in_order(template, sites, by_axis))]
+        if choices:
+            cell = template.cell[:], template.get_scaled_positions()
+            geometry, kinds = (
+                Geometry(*map(torch.tensor, cell)),
+                [np.unique(c, return_inverse=True)[1] for c in choices],
+            )
+            return assemble(
+                template, choices[np.argmax([len(Operations.of(geometry, k).rotations) for k in kinds])]
+            )
+    return build(formula, phase)

@@ -8,7 +8,7 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
-from deltaks.errors import DeltaKSError, InputError
+from deltaks.errors import InputError, LostJobError
 from deltaks.jobs import Runner, attempt, serial
 
 QUEUES = {"slurm": "SLURMCluster", "pbs": "PBSCluster"}
@@ -67,6 +67,12 @@ class Executor:
                 client = stack.enter_context(Client(cluster, timeout=CONNECT_SECONDS, set_as_default=False))
             except (OSError, ValueError, RuntimeError) as error:
                 raise InputError(f"cluster '{self.cluster or 'local'}' cannot be used: {error}") from error
+            try:
+                client.wait_for_workers(1, CONNECT_SECONDS)
+            except TimeoutError:
+                logging.getLogger("deltaks").warning(
+                    "Waiting for a worker to join %s", client.scheduler.address
+                )
             yield partial(_run, client, threads)
 
 
@@ -96,6 +102,6 @@ def _run(
         try:
             outcome = future.result()
         except KilledWorker:
-            outcome = DeltaKSError("each worker that took this job died, perhaps for lack of memory")
+            outcome = LostJobError("each worker that took this job died, perhaps for lack of memory")
         submit(1)
         yield running.pop(future.key), outcome

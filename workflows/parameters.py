@@ -9,6 +9,7 @@ import numpy as np
 from ase import Atoms
 
 from deltaks.calculators import DeltaKS
+from deltaks.model.functional import DeltaModel
 from deltaks.settings import Settings
 
 
@@ -26,6 +27,11 @@ def solved(atoms: Atoms, given: dict[str, Any]) -> DeltaKS:
     return calculator
 
 
+def model_hash(model: DeltaModel) -> str:
+    weights = b"".join(tensor.cpu().numpy().tobytes() for tensor in model.state_dict().values())
+    return hashlib.sha256(weights).hexdigest()[:12]
+
+
 def record(parameters: dict[str, Any]) -> dict[str, Any]:
     """What produced a result, as JSON. A model stands as the hash of its weights."""
     options = DeltaKS(**parameters).settings.options()
@@ -33,8 +39,7 @@ def record(parameters: dict[str, Any]) -> dict[str, Any]:
     stated = {name: value for name, value in stated.items() if value is not getattr(Settings, name)}
     stated |= {"method": options.method, "dispersion": options.dispersion, "soc": options.soc}
     if options.model is not None:
-        weights = b"".join(tensor.cpu().numpy().tobytes() for tensor in options.model.state_dict().values())
-        stated["model"] = hashlib.sha256(weights).hexdigest()[:12]
+        stated["model"] = model_hash(options.model)
     return json.loads(to_json(stated))
 
 

@@ -52,7 +52,7 @@ def largest_force(frame: Atoms) -> float:
     return float(np.linalg.norm(frame.get_forces(), axis=1).max())
 
 
-def _residual(frame: Atoms, cell: str) -> float:
+def residual(frame: Atoms, cell: str) -> float:
     stress = frame.get_stress(voigt=False) * (cell != "fixed")
     stress -= (cell == "shape") * np.trace(stress) / 3 * np.eye(3)
     volume = max(STRESS_VOLUME, frame.get_volume() / len(frame))
@@ -70,7 +70,7 @@ def _stored(trajectory: Path | None, key: str) -> list[Atoms]:
     return frames
 
 
-def _frame(atoms: Atoms, calculator: DeltaKS, key: str) -> Atoms:
+def evaluated(atoms: Atoms, calculator: DeltaKS, key: str = "") -> Atoms:
     frame = atoms.copy()
     frame.info = {"job": key, "reference_cell": calculator.parameters["reference_cell"]}
     names = "energy", "free_energy", "forces", "stress"
@@ -139,7 +139,7 @@ def relax(
         while True:
             if frames:
                 last, held = frames[-1], np.array(calculator.parameters["reference_cell"])
-                converged = _residual(last, freedom) < fmax
+                converged = residual(last, freedom) < fmax
                 strain = strain_between(held, last.cell[:]) if pinned is None else 0.0
                 if strain > (SETTLED_STRAIN if converged else FAR_STRAIN):
                     current = last.copy()
@@ -152,7 +152,7 @@ def relax(
                 else:
                     comparable = sum(np.array_equal(f.info["reference_cell"], held) for f in frames)
                     current = next_structure(frames, comparable, freedom)
-            frames.append(_frame(current, calculator, key))
+            frames.append(evaluated(current, calculator, key))
             if path:
                 _append(path, frames[-1])
             if report:
@@ -162,7 +162,7 @@ def relax(
             raise
         message = f"step {len(frames)} of the relaxation failed{kept}: {error}"
         raise UnfinishedError(message, _result(frames, recorded, False)) from error
-    message = f"the relaxation is at {_residual(last, freedom):.3g} eV/Å after {len(frames) - 1} steps"
+    message = f"the relaxation is at {residual(last, freedom):.3g} eV/Å after {len(frames) - 1} steps"
     message += f", short of {fmax:g}" + (f": run it again to go on from {path}" if path else "")
     raise UnfinishedError(message, _result(frames, recorded, False))
 

@@ -5,7 +5,7 @@ import sys
 import typer
 
 from deltaks.errors import DeltaKSError
-from deltaks.workflows.cli import build, foreign, piezo, properties, scf, screening, training
+from deltaks.workflows.cli import build, campaign, foreign, piezo, properties, scf, screening, training
 
 app = typer.Typer(
     help="Hybrid-quality gaps, forces and stresses of halide perovskites at the cost of PBE.",
@@ -18,6 +18,7 @@ app.add_typer(build.app)
 app.add_typer(training.app)
 app.add_typer(foreign.app)
 app.add_typer(screening.app)
+app.add_typer(campaign.app)
 app.add_typer(piezo.app, name="piezo")
 
 

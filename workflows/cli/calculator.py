@@ -1,8 +1,5 @@
 """The calculator's parameters as options, for every command that runs it."""
 
-import inspect
-from collections.abc import Callable
-from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -37,18 +34,8 @@ def _options(
     """Only the signature is used."""
 
 
-def with_calculator(command: Callable[..., None]) -> Callable[..., None]:
-    """Turns a command's `**parameters` into these options, and passes it those that have a value."""
-    own = [p for p in inspect.signature(command).parameters.values() if p.kind != p.VAR_KEYWORD]
-    added = inspect.signature(_options).parameters
-
-    @wraps(command)
-    def wrapper(**values: Any) -> None:
-        command(**{name: value for name, value in values.items() if name not in added or value is not None})
-
-    wrapper.__signature__ = inspect.Signature([*own, *added.values()])  # type: ignore[attr-defined]
-    wrapper.__annotations__ = {p.name: p.annotation for p in (*own, *added.values())}
-    return wrapper
+# Turns a command's `**parameters` into these options, and passes it those that have a value.
+with_calculator = shared.with_options(_options, lambda values: shared.given(**values), "parameters")
 
 
 def numbers(values: Any, width: int, decimals: int) -> str:

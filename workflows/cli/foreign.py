@@ -9,6 +9,7 @@ import typer
 from deltaks.errors import DeltaKSError, InputError
 from deltaks.workflows.cli import options as shared
 from deltaks.workflows.cli import parallel
+from deltaks.workflows.executor import Executor
 
 if TYPE_CHECKING:
     from deltaks.training.foreign.frames import Run
@@ -37,7 +38,9 @@ def _tell(lines: list[str]) -> list[str]:
 
 
 @app.command("import")
+@parallel.with_executor
 def import_labels(
+    executor: Executor,
     paths: Annotated[
         list[Path],
         typer.Argument(help="Outputs of VASP, ABACUS or deepks-kit, extxyz files, or folders to search."),
@@ -60,10 +63,6 @@ def import_labels(
     basis: shared.Basis = None,
     pseudo: shared.Pseudo = None,
     device: shared.Device = "cpu",
-    workers: parallel.Workers = 1,
-    threads: parallel.Threads = None,
-    cluster: parallel.Cluster = None,
-    interface: parallel.Interface = None,
     as_json: shared.Json = False,
 ) -> None:
     """Labels from another code's results, with our PBE of each frame. Run it again to resume."""
@@ -95,7 +94,7 @@ def import_labels(
     new = before = 0
     if candidates and not dry_run:
         store = LabelStore(output)
-        with parallel.running(workers, threads, cluster, interface) as runner:
+        with parallel.running(executor) as runner:
             for number, (candidate, outcome) in enumerate(import_all(candidates, settings, store, runner), 1):
                 if isinstance(outcome, DeltaKSError):
                     refused += _tell([f"{candidate}: our PBE failed: {outcome}"])

@@ -1,6 +1,9 @@
 """Options and output that the commands share."""
 
+import inspect
 import json
+from collections.abc import Callable
+from functools import wraps
 from typing import Annotated, Any
 
 import typer
@@ -21,6 +24,26 @@ Basis = Annotated[str | None, typer.Option(help="A PySCF basis name, in place of
 Pseudo = Annotated[str | None, typer.Option(help="A PySCF GTH pseudopotential name.")]
 Device = Annotated[str, typer.Option(help="cpu or cuda.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object, in ASE's units.")]
+
+
+def with_options(
+    options: Callable[..., Any], passed: Callable[[dict[str, Any]], dict[str, Any]], in_place_of: str
+) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """A decorator that swaps a command's parameter for those of `options`, which `passed` converts."""
+    added = inspect.signature(options).parameters
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        @wraps(command)
+        def wrapper(**values: Any) -> None:
+            command(**passed({name: values.pop(name) for name in added}), **values)
+
+        own = inspect.signature(command).parameters.values()
+        every = sorted([*(p for p in own if p.name != in_place_of), *added.values()], key=lambda p: p.kind)
+        wrapper.__signature__ = inspect.Signature(every)  # type: ignore[attr-defined]
+        wrapper.__annotations__ = {p.name: p.annotation for p in every}
+        return wrapper
+
+    return decorate
 
 
 def given(**parameters: Any) -> dict[str, Any]:

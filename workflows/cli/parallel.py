@@ -8,21 +8,32 @@ import typer
 from rich import progress
 
 from deltaks.jobs import Runner
-from deltaks.workflows.cli.options import errors
+from deltaks.workflows.cli.options import errors, with_options
 from deltaks.workflows.executor import Executor
 
-Workers = Annotated[int, typer.Option(min=1, max=10_000, help="Processes, or queue jobs, that work at once.")]
-Threads = Annotated[int | None, typer.Option(min=1, help="Of each worker; by default the cores are shared.")]
-Cluster = Annotated[str | None, typer.Option(help="A Dask scheduler's address, or slurm or pbs.")]
-Interface = Annotated[str | None, typer.Option(help="The network on which a queue's workers connect.")]
+
+def _options(
+    workers: Annotated[
+        int, typer.Option(min=1, max=10_000, help="Processes, or queue jobs, that work at once.")
+    ] = 1,
+    threads: Annotated[
+        int | None, typer.Option(min=1, help="Of each worker; by default the cores are shared.")
+    ] = None,
+    cluster: Annotated[str | None, typer.Option(help="A Dask scheduler's address, or slurm or pbs.")] = None,
+    interface: Annotated[
+        str | None, typer.Option(help="The network on which a queue's workers connect.")
+    ] = None,
+) -> None:
+    """Only the signature is used."""
+
+
+with_executor = with_options(_options, lambda values: {"executor": Executor(**values)}, "executor")
 
 
 @contextmanager
-def running(
-    workers: int, threads: int | None, cluster: str | None, interface: str | None
-) -> Iterator[Runner]:
+def running(executor: Executor) -> Iterator[Runner]:
     """A runner with a progress bar on standard error."""
-    with Executor(workers, threads, cluster, interface).open() as runner:
+    with executor.open() as runner:
 
         def shown(
             function: Callable[[Any], Any], items: Sequence[Any], name: str

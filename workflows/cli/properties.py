@@ -12,6 +12,7 @@ from deltaks.errors import DeltaKSError, UnfinishedError
 from deltaks.workflows.cli import options as shared
 from deltaks.workflows.cli import parallel
 from deltaks.workflows.cli.calculator import TITLES, File, Index, gap_lines, numbers, with_calculator
+from deltaks.workflows.executor import Executor
 
 app = typer.Typer()
 Folder = Annotated[Path, typer.Option("--output", "-o", help="The folder for the data and the figure.")]
@@ -159,8 +160,10 @@ def relax(
 
 
 @app.command()
+@parallel.with_executor
 @with_calculator
 def eos(
+    executor: Executor,
     file: File,
     output: Folder,
     methods: Methods = None,
@@ -173,10 +176,6 @@ def eos(
     ] = "shape",
     fmax: Fmax = 0.01,
     index: Index = None,
-    workers: parallel.Workers = 1,
-    threads: parallel.Threads = None,
-    cluster: parallel.Cluster = None,
-    interface: parallel.Interface = None,
     as_json: shared.Json = False,
     **parameters: Any,
 ) -> None:
@@ -186,7 +185,7 @@ def eos(
 
     def job(atoms: Any, **own: Any) -> Any:
         store, scales = output / f"eos-{own['method']}.points.json", np.linspace(*volumes, points)
-        with parallel.running(workers, threads, cluster, interface) as runner:
+        with parallel.running(executor) as runner:
             return workflows.eos(atoms, scales, relaxed, fmax, store, runner, **own)
 
     def describe(summary: dict[str, Any]) -> list[str]:

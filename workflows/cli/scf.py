@@ -1,5 +1,6 @@
 """`deltaks scf`."""
 
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -11,6 +12,7 @@ from deltaks.jobs import in_order
 from deltaks.workflows.cli import options as shared
 from deltaks.workflows.cli import parallel
 from deltaks.workflows.cli.calculator import STRUCTURE, TITLES, Index, gap_lines, numbers, with_calculator
+from deltaks.workflows.executor import Executor
 
 if TYPE_CHECKING:
     from deltaks.engine.scf import Step
@@ -19,16 +21,14 @@ app = typer.Typer()
 
 
 @app.command()
+@parallel.with_executor
 @with_calculator
 def scf(
+    executor: Executor,
     files: Annotated[list[Path], typer.Argument(help=STRUCTURE)],
     method: shared.Method = "delta",
     index: Index = None,
     every: Annotated[bool, typer.Option("--all", help="Every structure of each file.")] = False,
-    workers: parallel.Workers = 1,
-    threads: parallel.Threads = None,
-    cluster: parallel.Cluster = None,
-    interface: parallel.Interface = None,
     as_json: shared.Json = False,
     **parameters: Any,
 ) -> None:
@@ -43,8 +43,8 @@ def scf(
         named = [(str(file), read_structure(file, index)) for file in files]
     DeltaKS(method=method, **parameters)  # a bad setting stops the command, and not each job
     single = len(named) == 1 and not every
-    progress = _print_step if single and cluster is None else None
-    with parallel.running(min(workers, len(named)), threads, cluster, interface) as runner:
+    progress = _print_step if single and executor.cluster is None else None
+    with parallel.running(replace(executor, workers=min(executor.workers, len(named)))) as runner:
         job = partial(single_point, method=method, progress=progress, **parameters)
         outcomes = in_order(runner, job, [atoms for _, atoms in named], "Structures")
     if single and isinstance(outcomes[0], DeltaKSError):

@@ -8,6 +8,7 @@ import typer
 from deltaks.errors import DeltaKSError, InputError
 from deltaks.workflows.cli import options as shared
 from deltaks.workflows.cli import parallel
+from deltaks.workflows.executor import Executor
 
 app = typer.Typer()
 Labels = Annotated[list[Path], typer.Argument(help="Databases that `label` wrote.")]
@@ -19,7 +20,9 @@ def _listed(text: str) -> list[str]:
 
 
 @app.command()
+@parallel.with_executor
 def label(
+    executor: Executor,
     output: Annotated[Path, typer.Option("--output", "-o", help="The ASE database (.db) to add to.")],
     files: Annotated[list[Path] | None, typer.Argument(help="Structures; every frame is labelled.")] = None,
     generate: Annotated[
@@ -41,10 +44,6 @@ def label(
     basis: shared.Basis = None,
     pseudo: shared.Pseudo = None,
     device: shared.Device = "cpu",
-    workers: parallel.Workers = 1,
-    threads: parallel.Threads = None,
-    cluster: parallel.Cluster = None,
-    interface: parallel.Interface = None,
     as_json: shared.Json = False,
 ) -> None:
     """HSE06 labels, with PBE at the same settings. Run it again to resume."""
@@ -67,7 +66,7 @@ def label(
     )
     settings.options()
     new, failures, store = 0, [], LabelStore(output)
-    with parallel.running(workers, threads, cluster, interface) as runner:
+    with parallel.running(executor) as runner:
         for index, outcome in label_all(structures, settings, store, runner):
             name = f"{index + 1}/{len(structures)} {structures[index].get_chemical_formula('metal')}"
             if isinstance(outcome, DeltaKSError):
@@ -88,7 +87,9 @@ def label(
 
 
 @app.command()
+@parallel.with_executor
 def train(
+    executor: Executor,
     labels: Labels,
     output: Annotated[Path, typer.Option("--output", "-o", help="A new folder for the model.")],
     test: Annotated[
@@ -102,10 +103,6 @@ def train(
     steps: Annotated[int | None, typer.Option(min=1, help="Optimiser steps for the geometric part.")] = None,
     overwrite: Annotated[bool, typer.Option(help="Replace a model that is already there.")] = False,
     device: shared.Device = "cpu",
-    workers: parallel.Workers = 1,
-    threads: parallel.Threads = None,
-    cluster: parallel.Cluster = None,
-    interface: parallel.Interface = None,
 ) -> None:
     """Fits a Δ-model to labels."""
     from deltaks.model.storage import load_model, save_model
@@ -120,7 +117,7 @@ def train(
     if any(output.iterdir()) and not overwrite:
         raise InputError(f"{output} is not empty: choose another folder, or pass --overwrite")
     recipe = training.Recipe(rounds, architecture.lower(), schedule=Schedule(**shared.given(steps=steps)))
-    with parallel.running(workers, threads, cluster, interface) as runner:
+    with parallel.running(executor) as runner:
         model = training.train(fitted, recipe, device, runner, load_model(start) if start else None)
         save_model(model, output)
         model_report.write_card(model, None, output)
@@ -135,17 +132,15 @@ def train(
 
 
 @app.command("test")
+@parallel.with_executor
 def test_model(
+    executor: Executor,
     labels: Labels,
     model: shared.Model = None,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="A folder for errors.json, parity.png and card.md.")
     ] = None,
     device: shared.Device = "cpu",
-    workers: parallel.Workers = 1,
-    threads: parallel.Threads = None,
-    cluster: parallel.Cluster = None,
-    interface: parallel.Interface = None,
     as_json: shared.Json = False,
 ) -> None:
     """Errors of self-consistent Δ-KS on labels, beside PBE's and a straight line's."""
@@ -157,7 +152,7 @@ def test_model(
     loaded, read = load_model(model), read_labels(labels)
     if output:
         output.mkdir(parents=True, exist_ok=True)
-    with parallel.running(workers, threads, cluster, interface) as runner:
+    with parallel.running(executor) as runner:
         evaluation = evaluate(loaded, read, device, runner)
     if output:
         model_report.write_errors(evaluation, output)
@@ -169,16 +164,14 @@ def test_model(
 
 
 @app.command()
+@parallel.with_executor
 def iterate(
+    executor: Executor,
     config: Annotated[Path, typer.Argument(help="A TOML file that says what to learn.")],
     output: Annotated[
         Path, typer.Option("--output", "-o", help="The run's folder; give it again to resume.")
     ],
     device: shared.Device = "cpu",
-    workers: parallel.Workers = 1,
-    threads: parallel.Threads = None,
-    cluster: parallel.Cluster = None,
-    interface: parallel.Interface = None,
     as_json: shared.Json = False,
 ) -> None:
     """Samples, labels, fits and tests until the validation error stops falling."""
@@ -186,7 +179,7 @@ def iterate(
     from deltaks.workflows.iterate_config import read_config
 
     settings = read_config(config)
-    with parallel.running(workers, threads, cluster, interface) as runner:
+    with parallel.running(executor) as runner:
         summary = Iteration(settings, output, device, runner, shared.errors.print).run()
     if as_json:
         shared.print_json(summary)

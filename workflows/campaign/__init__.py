@@ -1,0 +1,1 @@
+"""Campaigns: screen, compute the most promising candidates with Δ-KS, refit, and repeat."""
