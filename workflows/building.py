@@ -154,7 +154,7 @@ def _in_order(template: Atoms, sites: Sequence[Shares], by_axis: bool) -> list[s
     """Each role's ions one after another, if the cell holds them. A perovskite's sites come in fives."""
     ions, tags = np.empty(len(template), object), template.get_tags()
     for tag in set(tags):
-        places = sorted(np.flatnonzero(tags == tag), key=lambda site: site % 5 if by_axis else site)
+        places = sorted(np.flatnonzero(tags == tag).tolist(), key=lambda site: site % 5 if by_axis else site)
         shares = dict(sorted(sites[places[0]].items(), key=lambda item: (-round(item[1], 3), item[0])))
         if (counts := counts_of(shares, len(places))) is None:
             return None

@@ -103,5 +103,6 @@ def _run(
             outcome = future.result()
         except KilledWorker:
             outcome = LostJobError("each worker that took this job died, perhaps for lack of memory")
+        future.release()  # or Dask would compute it again if the worker that holds it died
         submit(1)
         yield running.pop(future.key), outcome

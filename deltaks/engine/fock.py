@@ -69,7 +69,7 @@ class PairSum:
         inside = geometry.tensor(np.indices(grid.block).reshape(3, -1).T @ code)
         between = geometry.tensor((offsets * grid.block + extent) @ code)
         self._lookup = between[:, None, None] + inside[:, None] - inside
-        self._orders = geometry.tensor(1 + offsets.any(1) * halved)[:, None, None]
+        self._orders = geometry.tensor(np.where(offsets.any(1), 1 + halved, 1))[:, None, None]
         sizes = self._weights(reference).abs().sum((1, 2)).cpu().numpy()
         order = np.argsort(sizes)
         # Equal pairs go or stay together, so that the sum keeps the lattice's symmetry.

@@ -128,7 +128,8 @@ class Campaign:
         """Returns the status. The results are in the folder."""
         with folder.locked(self.path):
             self._open()
-            rounds, chosen, number = self.state["rounds"], [], 0
+            chosen: list[str] = []
+            rounds, number = self.state["rounds"], 0
             table = outcomes([], self.config, self.store)
             while number < len(rounds) or len(chosen) < self.budget:
                 if number == len(rounds):

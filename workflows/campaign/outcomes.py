@@ -61,7 +61,7 @@ def outcomes(formulas: Sequence[str], config: Config, store: Store) -> pd.DataFr
     for formula in formulas:
         own = {phase: entry(phase) for phase in forms(formula, config.phases, config.quasi_random)}
         notes = [f"{phase.form}: {e.error}" for phase, e in own.items() if e.error]
-        rows[formula] = row = {}
+        row = rows.setdefault(formula, {})
         if solved := [phase for phase, e in own.items() if not e.error]:
             best = min(solved, key=lambda phase: entry(phase).values["energy"])
             row |= {name: own[best].values.get(name) for name in COMPUTED} | {"form": best.form}
