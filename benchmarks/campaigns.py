@@ -169,7 +169,7 @@ def disk(home: Path, _: Path) -> dict[str, Any]:
         assert not stopped or _stand_in(home, small / "full", 0).wait() == 0
         return _against_plain(home, small / "full") | {"free bytes": free, "had to be run again": stopped}
     finally:
-        subprocess.run(["umount", small], check=True)
+        subprocess.run(["umount", "--lazy", small], check=True)
 
 
 def _nothing(_: Any) -> tuple[Atoms, dict[str, float]]:

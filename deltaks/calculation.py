@@ -25,6 +25,7 @@ from deltaks.errors import InputError, NoGapError
 from deltaks.methods import METHODS, Meshes, reach, terms_of
 from deltaks.model.functional import DeltaModel
 from deltaks.spectrum import Spectrum, SpinorSpectrum
+from deltaks.terms.delta import GeometricDelta
 from deltaks.terms.dispersion import DAMPINGS
 
 Kind = TypeVar("Kind")
@@ -154,6 +155,8 @@ class Calculation:
         if not self.options.extrapolate:
             for term, converged in self.solution.fields.items():
                 term.check(converged)
+            if (model := self.options.model) and model.description.training.get("halogen_bonds") is False:
+                self.term(GeometricDelta).check_halogens(self.crystal.symbols)
         parts = system, self.solution, self.occupied_shift, convergence.smearing
         self.scalar, self.spinor = Spectrum(*parts), SpinorSpectrum(*parts)
         return self.solution

@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 import torch
+from ase.neighborlist import neighbor_list
 
 from deltaks.errors import InputError
 from deltaks.model.description import Description, Network
 from deltaks.model.electronic import Polynomial
 from deltaks.model.functional import DeltaModel
+from deltaks.terms.delta import HALOGEN_BONDS
 from deltaks.training.baselines import Baselines
 from deltaks.training.electronic_fit import Penalties, similarity
 from deltaks.training.labels import OWN_SOURCE, Label
@@ -62,6 +64,9 @@ def describe(
         "masked": masked(labels),
         "labels": sorted(label.key for label in labels),
     }
+    training["halogen_bonds"] = bool(start and start.description.training.get("halogen_bonds")) or any(
+        len(neighbor_list("i", label.atoms, HALOGEN_BONDS)) for label in labels
+    )
     training["baselines"] = asdict(Baselines.fit(labels, sorted(fingerprints), training["source"]))
     if start is None:
         network = WITH_MOLECULES if {"H", "C", "N", "O"} & set(fingerprints) else Network()

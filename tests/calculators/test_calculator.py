@@ -111,8 +111,11 @@ def test_bands_that_touch_between_the_k_points_are_no_gap():
 
 def test_bonding_unlike_the_training_set_is_refused_unless_asked_for():
     chlorine = Atoms("Cl2", [(0, 0, 0), (0, 0, 2.0)], cell=[4.0, 4.0, 5.5], pbc=True)
-    with pytest.raises(InputError, match="as far out"):
+    with pytest.raises(InputError, match="no Cl-Cl bond"):
         DeltaKS(kpts=(3, 3, 2)).get_potential_energy(chlorine)
+    crushed = Atoms("CsCl", scaled_positions=[[0] * 3, [0.5] * 3], cell=[3.0] * 3, pbc=True)
+    with pytest.raises(InputError, match="as far out"):
+        DeltaKS(kpts=(4, 4, 4)).get_potential_energy(crushed)
     assert DeltaKS(kpts=(3, 3, 2), extrapolate=True).get_potential_energy(chlorine) < 0
 
 

@@ -115,7 +115,7 @@ class Campaign:
         self._compute((p for formula in solved for p in rivals(formula, config.phases)), f"{name}: rivals")
 
     def _publish(self, chosen: list[str]) -> pd.DataFrame:
-        table = ranked(outcomes(chosen, self.config, self.store), self.config.aim)
+        table = ranked(outcomes(sorted(chosen), self.config, self.store), self.config.aim)
         products.write_ranking(table, self.path)
         done = table.dropna(subset="energy")
         self._save(
