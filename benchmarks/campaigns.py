@@ -43,7 +43,7 @@ AIMS = {
 }
 STAND_IN = 'a_site = "Cs Rb"\nb_site = "Ge2+ Sn2+ Pb2+ Ag+ Bi3+"\nbudget = 20\nbatch = 4\nprior = false\n'
 STAND_IN += "[aim]\nhybrid_gap = [1.5, 2.5]\n"
-REAL = 'candidates = ["CsPbCl3", "CsPbBr3", "CsSnCl3", "CsSnBr3"]\nphases = "cubic"\nprior = false\n'
+REAL = 'candidates = ["CsPbI3", "CsSnI3"]\nphases = "cubic"\nprior = false\n'
 
 
 def mae(first: Any, second: Any) -> float:

@@ -1,6 +1,9 @@
 """Runs independent jobs on Dask: on this machine, at a scheduler's address, or through a batch queue."""
 
+import ctypes
 import logging
+import os
+import platform
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -76,7 +79,15 @@ class Executor:
             yield partial(_run, client, threads)
 
 
+def _keep_freed_memory() -> None:
+    """Dask tells glibc to hand freed memory back at once, and the page faults double an SCF's time."""
+    if "MALLOC_TRIM_THRESHOLD_" in os.environ and platform.libc_ver()[0] == "glibc":
+        for parameter, size in (-1, 2**28), (-3, 2**25):  # M_TRIM_THRESHOLD, M_MMAP_THRESHOLD
+            ctypes.CDLL(None).mallopt(parameter, size)
+
+
 def _job(function: Callable[[Any], Any], threads: int | None, item: Any) -> Any:
+    _keep_freed_memory()
     if threads:
         import torch
 
