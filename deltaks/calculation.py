@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 import torch
 from ase.geometry import minkowski_reduce
+from ase.symbols import symbols2numbers
 
 from deltaks import defaults, limits
 from deltaks.engine import scf
@@ -22,10 +23,10 @@ from deltaks.engine.species import Species
 from deltaks.engine.symmetry import match
 from deltaks.engine.system import System
 from deltaks.errors import InputError, NoGapError
+from deltaks.halogens import halogen_bond
 from deltaks.methods import METHODS, Meshes, reach, terms_of
 from deltaks.model.functional import DeltaModel
 from deltaks.spectrum import Spectrum, SpinorSpectrum
-from deltaks.terms.delta import GeometricDelta
 from deltaks.terms.dispersion import DAMPINGS
 
 Kind = TypeVar("Kind")
@@ -85,6 +86,18 @@ class Restart:
         return strain_between(self.meshes.lattice, self.reduction @ lattice) <= SMALL_STRAIN
 
 
+def _check_model(model: DeltaModel, crystal: Crystal, extrapolate: bool) -> None:
+    """What can be refused before the SCF."""
+    model.check({species.symbol: species.fingerprint for species in crystal.species})
+    if extrapolate or model.description.training.get("halogen_bonds") is not False:
+        return
+    if bond := halogen_bond(crystal.geometry, np.array(symbols2numbers(crystal.symbols))):
+        raise InputError(
+            f"the model was trained on no {'-'.join(crystal.symbols[atom] for atom in bond)} bond: "
+            "use method hse06, train on such structures, or set extrapolate to accept an unknown error"
+        )
+
+
 class Calculation:
     """In atomic units. `kpoints` are fractional, of equal weight, and cover the whole zone."""
 
@@ -125,7 +138,7 @@ class Calculation:
         if len(crystal.slots) <= crystal.occupied:
             raise InputError("the basis has no function left for an empty band")
         if options.model is not None:
-            options.model.check({species.symbol: species.fingerprint for species in crystal.species})
+            _check_model(options.model, crystal, options.extrapolate)
         if options.method == "hse06" and (match(kpoints, -kpoints) == len(kpoints)).any():
             raise InputError("hse06 needs a k-mesh that holds −k with each k: shift it by 0 or half a step")
         basis_cutoff = max(map(defaults.default_cutoff, crystal.species))
@@ -155,8 +168,6 @@ class Calculation:
         if not self.options.extrapolate:
             for term, converged in self.solution.fields.items():
                 term.check(converged)
-            if (model := self.options.model) and model.description.training.get("halogen_bonds") is False:
-                self.term(GeometricDelta).check_halogens(self.crystal.symbols)
         parts = system, self.solution, self.occupied_shift, convergence.smearing
         self.scalar, self.spinor = Spectrum(*parts), SpinorSpectrum(*parts)
         return self.solution

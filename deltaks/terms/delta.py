@@ -1,14 +1,11 @@
 """The learned functional's two terms."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import cache
-from itertools import combinations_with_replacement
 
 import numpy as np
 import torch
-from ase.data import atomic_numbers, covalent_radii
-from ase.units import Bohr
 from torch import Tensor
 
 from deltaks.engine.crystal import Crystal
@@ -18,7 +15,6 @@ from deltaks.engine.projection import Projection
 from deltaks.engine.radial import Gaussians, Shells
 from deltaks.engine.system import System
 from deltaks.engine.term import Classical, Term
-from deltaks.errors import InputError
 from deltaks.model.description import Projectors
 from deltaks.model.functional import DeltaModel
 
@@ -37,13 +33,6 @@ def projector_shells(projectors: Projectors) -> Shells:
         rows = vectors * values**-0.5 @ vectors.T * norms
         functions += [Gaussians(l, projectors.exponents, tuple(row)) for row in rows]
     return Shells.tabulate([functions], PROJECTOR_TAIL)
-
-
-# Å. Halogens this close share a bond, which the domain's populations do not tell from that to a 4+ metal.
-HALOGEN_BONDS = {
-    (a, b): 1.1 * (covalent_radii[atomic_numbers[a]] + covalent_radii[atomic_numbers[b]])
-    for a, b in combinations_with_replacement(("F", "Cl", "Br", "I"), 2)
-}
 
 
 class ElectronicDelta(Term):
@@ -86,17 +75,6 @@ class GeometricDelta(Classical):
 
     def vectors(self, geometry: Geometry) -> Tensor:
         return self.pairs.vectors(geometry, self.pairs.distinct)
-
-    def check_halogens(self, symbols: Sequence[str]) -> None:
-        """Refuses a bond between two of them."""
-        names, lengths = np.array(symbols), self.vectors(self.geometry).norm(dim=1).cpu().numpy() * Bohr
-        first, second = (names[end.cpu().numpy()] for end in (self.centres, self.others))
-        for (a, b), longest in HALOGEN_BONDS.items():
-            if ((lengths < longest) & ((first == a) & (second == b) | (first == b) & (second == a))).any():
-                raise InputError(
-                    f"the model was trained on no {a}-{b} bond: use method hse06, "
-                    "train on such structures, or set extrapolate to accept an unknown error"
-                )
 
     def of(self, geometry: Geometry) -> Tensor:
         return self.model(self.vectors(geometry), self.centres, self.others, self.kinds)

@@ -7,13 +7,15 @@ from typing import Any
 
 import numpy as np
 import torch
-from ase.neighborlist import neighbor_list
+from ase import Atoms
+from ase.units import Bohr
 
+from deltaks.engine.geometry import Geometry
 from deltaks.errors import InputError
+from deltaks.halogens import halogen_bond
 from deltaks.model.description import Description, Network
 from deltaks.model.electronic import Polynomial
 from deltaks.model.functional import DeltaModel
-from deltaks.terms.delta import HALOGEN_BONDS
 from deltaks.training.baselines import Baselines
 from deltaks.training.electronic_fit import Penalties, similarity
 from deltaks.training.labels import OWN_SOURCE, Label
@@ -46,6 +48,10 @@ def masked(labels: Sequence[Label]) -> dict[str, list[str]]:
     return {name: keys for name, keys in lacking.items() if keys}
 
 
+def _geometry(atoms: Atoms) -> Geometry:
+    return Geometry(torch.tensor(atoms.cell[:] / Bohr), torch.tensor(atoms.get_scaled_positions()))
+
+
 def describe(
     labels: Sequence[Label], architecture: str, start: DeltaModel | None, recipe: Any
 ) -> Description:
@@ -65,7 +71,7 @@ def describe(
         "labels": sorted(label.key for label in labels),
     }
     training["halogen_bonds"] = bool(start and start.description.training.get("halogen_bonds")) or any(
-        len(neighbor_list("i", label.atoms, HALOGEN_BONDS)) for label in labels
+        halogen_bond(_geometry(label.atoms), label.atoms.numbers) for label in labels
     )
     training["baselines"] = asdict(Baselines.fit(labels, sorted(fingerprints), training["source"]))
     if start is None:

@@ -119,6 +119,13 @@ def test_bonding_unlike_the_training_set_is_refused_unless_asked_for():
     assert DeltaKS(kpts=(3, 3, 2), extrapolate=True).get_potential_energy(chlorine) < 0
 
 
+@pytest.mark.parametrize("name", ["Cl2", "I2"])
+def test_a_bond_between_halogens_is_refused_before_the_scf(name):
+    atoms = Atoms(name, [[-0.9, 0, 0], [1.1 if name == "Cl2" else 1.8, 0, 0]], cell=[7, 6, 6], pbc=True)
+    with pytest.raises(InputError, match=f"no {name[:-1]}-{name[:-1]} bond"):
+        DeltaKS(progress=pytest.fail).get_potential_energy(atoms)
+
+
 def test_a_coarse_mesh_is_not_mistaken_for_strange_bonding(cubic):
     assert DeltaKS(kpts=(1, 1, 1)).get_potential_energy(cubic) < 0
 
