@@ -29,6 +29,7 @@ class Penalties:
     direct_gaps: float = 1.0  # the gap at each k
     energy: float = 30.0  # the energy per atom
     mixing: float = 0.01  # how far the operator would move the density
+    roughness: float = 0.03  # how much the electronic energy differs between the atoms of an element
     shared: float = 5e-7  # weights that all elements share
     family: float = 5e-5  # a family's deviation from them
     own: float = 5e-5  # an element's deviation from those
@@ -65,7 +66,7 @@ class Ridge:
         self.places[free] = np.arange(self.count).reshape(-1, start.shape[1])
         precision = np.linalg.inv(similarity(elements, penalties))[free][:, free]
         self.prior = torch.block_diag(
-            torch.kron(self._tensor(precision), self._tensor(np.eye(start.shape[1]))),
+            torch.kron(self._tensor(precision), self._tensor(np.eye(start.shape[1]))) + self._roughness(),
             self._tensor(1e-10 * np.eye(self.size - self.count)),
         )
         self.trust, self.gram = np.ones(len(labels)), self.prior.new_zeros(self.size + 1, self.size + 1)
@@ -74,6 +75,13 @@ class Ridge:
 
     def _tensor(self, values: np.ndarray) -> Tensor:
         return torch.as_tensor(np.ascontiguousarray(values), device=self.device)
+
+    def _roughness(self) -> Tensor:
+        """Bands leave the energy's changes with the geometry free, and the geometric part must undo them."""
+        kinds, invariants = map(np.concatenate, zip(*(label.atoms for label in self.labels), strict=True))
+        groups = (self._tensor(invariants[kinds == kind]) for kind in np.flatnonzero(self.free))
+        centred = (group - group.mean(0) for group in groups)
+        return self.penalties.roughness * torch.block_diag(*(group.T @ group for group in centred))
 
     def _fitted(self, label: Equations) -> np.ndarray:
         parts = (

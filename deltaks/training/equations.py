@@ -34,6 +34,7 @@ class Equations:
     gap: np.ndarray  # one row, or none
     mixing: np.ndarray  # random elements between filled and empty states
     invariants: np.ndarray  # (group, feature), summed over its atoms
+    atoms: tuple[np.ndarray, np.ndarray]  # each atom's element, and its invariants
     energy: float  # per atom, without the electronic part; NaN if the label has none
     source: str
 
@@ -88,10 +89,11 @@ def equations(calculation: Calculation, label: Label) -> Equations:
         kinds[first], np.bincount(own) / len(own), bands=nothing, direct_gaps=nothing, gap=nothing,
         mixing=np.pad(mixing, ((0, 0), (0, 1))),
         invariants=(members @ invariants.detach()).cpu().numpy() / len(own),
+        atoms=(kinds, invariants.detach().cpu().numpy()),
         energy=(base - label.hse06.energy / Hartree) / len(own),
         source=label.provenance.source,
     )  # fmt: skip
-    if not np.isfinite(target[:, top : top + 2]).all(1).any():
+    if not label.has_edges.any():
         return found
 
     energies, states = projected_states(calculation, label.band_kpoints, target.shape[1])
@@ -102,7 +104,7 @@ def equations(calculation: Calculation, label: Label) -> Equations:
     rows = slopes(states, states)
     rows = np.column_stack([rows, errors - rows @ current]).astype(np.float32)
     row_of = np.searchsorted(used, np.arange(weights.size)).reshape(weights.shape)
-    both = weights[:, top : top + 2].all(1)
+    both = label.has_edges
     valence, conduction, edges = rows[row_of[both, top]], rows[row_of[both, top + 1]], target[both]
     weights = weights.ravel()[used].astype(np.float32)
     return replace(

@@ -26,8 +26,9 @@ STRESS_SCALE = 0.012 * GPa * Bohr**3 / Hartree
 @dataclass(frozen=True)
 class Schedule:
     steps: int = 600
-    shared: float = 0.3  # penalty on the square of a weight that all elements share
-    own: float = 1.0  # the same for an element's deviation from it
+    shared: float = 3.0  # penalty on the square of a weight that all elements share
+    own: float = 10.0  # the same for an element's deviation from it
+    pair: float = 1e-3  # a factor on both for the pair term, whose covalent bonds need large weights
     seed: int = 0
 
 
@@ -157,7 +158,7 @@ def fit_geometric(
         )
         total = (2 * scaled.square() / (1 + (1 + scaled.square()).sqrt())).sum()  # outliers count linearly
         for weights, centre in zip(network.parameters(), centres, strict=True):
-            change = (weights - centre).square()
+            change = (weights - centre).square() * (schedule.pair if weights is network.pair else 1)
             total = total + schedule.shared * change[0].sum() + schedule.own * change[1:].sum()
         total.backward()
         for weights in network.parameters():

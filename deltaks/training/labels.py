@@ -57,6 +57,11 @@ class Label:
     hse06: Result
     pbe: Result
 
+    @property
+    def has_edges(self) -> np.ndarray:
+        """For each of `band_kpoints`, whether the levels on both sides of the gap are known."""
+        return np.isfinite(self.hse06.bands[:, self.occupied - 1 : self.occupied + 1]).all(1)
+
     def __str__(self) -> str:
         return f"label {self.key} ({self.atoms.get_chemical_formula('metal')})"
 

@@ -53,9 +53,8 @@ def later_equations(model: DeltaModel, device: str, label: Label) -> Equations:
 def remainder(model: DeltaModel, device: str, label: Label) -> tuple[Remainder, float]:
     """With the error of the gap on the label's k-points, which is NaN if the label has none."""
     calculation, target = solve_like(label, model, device, FORCE_TOLERANCE), label.hse06.bands / Hartree
-    known = np.isfinite(target[:, label.occupied - 1 : label.occupied + 1]).all(1)
     error = np.nan
-    if known.any():
+    if (known := label.has_edges).any():
         bands = calculation.bands(label.band_kpoints[known])
         error = gap_of(bands, label.occupied) - gap_of(target[known], label.occupied)
     return Remainder.of(calculation, label), error
