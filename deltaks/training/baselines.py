@@ -26,9 +26,13 @@ def quantities(label: Label, result: Result) -> dict[str, np.ndarray]:
 
 
 def _intercepts(name: str, label: Label, count: int, elements: Sequence[str]) -> np.ndarray:
-    """(value, intercept): an energy zero per element, a pressure, a gap shift, and none for forces."""
+    """(value, intercept): an energy zero per element, a pressure, a gap shift, and none for forces.
+
+    An energy with an element that has no zero gets NaN.
+    """
     if name == "energy":
-        return np.array([[np.mean(label.atoms.symbols == element) for element in elements]])
+        shares = np.array([[np.mean(label.atoms.symbols == element) for element in elements]])
+        return shares if set(label.atoms.symbols) <= set(elements) else shares * np.nan
     if name == "stress":
         return (np.arange(6) < 3)[:, None] * 1.0
     return np.ones((count, 0 if name == "forces" else 1))

@@ -45,9 +45,14 @@ class Evaluation:
         return np.concatenate([v[name] for label, v in rows if family in (None, label.atoms.info["family"])])
 
     def errors(self, method: str, family: str | None = None) -> dict[str, float]:
-        """Mean absolute errors in ASE's units, of the quantities that some label has."""
-        found = {n: self.column(method, n, family) - self.column("hse06", n, family) for n in QUANTITIES}
-        return {name: float(np.nanmean(np.abs(e))) for name, e in found.items() if np.isfinite(e).any()}
+        """Mean absolute errors in ASE's units, where some label has a value and the method has them all."""
+        found = {}
+        for name in QUANTITIES:
+            target = self.column("hse06", name, family)
+            errors = np.abs(self.column(method, name, family) - target)[np.isfinite(target)]
+            if len(errors) and np.isfinite(errors).all():
+                found[name] = float(errors.mean())
+        return found
 
     def coverage(self) -> dict[str, float]:
         """The shares of gaps and force components that lie within their intervals."""
@@ -116,7 +121,9 @@ def compare(
     design = offset_design([labels[i].atoms.numbers for i in other], sources)[0]
     for method in METHODS if other else ():
         errors = [values[method][i]["energy"] - values["hse06"][i]["energy"] for i in other]
-        for i, shift in zip(other, design @ np.linalg.lstsq(design, errors, rcond=1e-8)[0], strict=True):
+        known = np.isfinite(errors).all(1)
+        zeros = np.linalg.lstsq(design[known], np.array(errors)[known], rcond=1e-8)[0]
+        for i, shift in zip(other, design @ zeros, strict=True):
             values[method][i]["energy"] = values[method][i]["energy"] - shift
     trained = {*training["labels"], *training.get("inherited", [])}
     return Evaluation(

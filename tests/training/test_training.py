@@ -76,6 +76,9 @@ def test_an_element_is_added_without_changing_the_others(root, salts):
     before, after = (DeltaKS(model=m, kpts=(2, 2, 2)).get_potential_energy(atoms) for m in (whole, model))
     assert after == pytest.approx(before, abs=1e-4)
     assert evaluate(model, salts["Br"][:1]).errors("delta")["gap"] < 0.05
+    unfitted = evaluate(model, salts["I"][:1])  # the baselines have no energy zero for iodine
+    assert "energy" in unfitted.errors("delta") and set(unfitted.errors("pbe")) >= {"gap", "forces"}
+    assert "energy" not in unfitted.errors("pbe") | unfitted.errors("line")
 
 
 def test_the_deepks_architecture_opens_the_gap(salts, tmp_path):
