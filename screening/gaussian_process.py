@@ -12,7 +12,7 @@ from deltaks.screening.portable import matern, squared_distances
 MOST_ROWS, SEARCH_ROWS, BATCH = 3000, 600, 4000
 # Log-normal priors keep a fit to a few rows sane: on the squared inverse lengths' sum, then on the variances
 # of the kernel, the trend and the noise, in units of the target's.
-PRIOR, PRIOR_WIDTH = np.log([3.0, 0.5, 0.1, 0.003]), 1.5
+PRIOR, PRIOR_WIDTH = np.log([3.0, 0.5, 0.5, 0.003]), 1.0
 
 
 class GaussianProcess(RegressorMixin, BaseEstimator):
@@ -68,6 +68,13 @@ class GaussianProcess(RegressorMixin, BaseEstimator):
             parts.append([self.dual_ @ between + self.mean_, self.unit_ * np.sqrt((own - explained).clip(0))])
         mean, spread = np.concatenate(parts, axis=1)
         return mean, spread
+
+    def draws(self, x: Any, count: int, rng: np.random.Generator) -> np.ndarray:
+        """(draw, row) from the joint posterior, the noise included."""
+        x = np.asarray(x, dtype=float)
+        explained = solve_triangular(self.factor_[0], self._covariance(self.support_, x), lower=True)
+        left = self._covariance(x, x) - explained.T @ explained + (self.noise_ + 1e-6) * np.eye(len(x))
+        return rng.multivariate_normal(self.predict(x), self.unit_**2 * left, count, method="cholesky")
 
     def predict(self, x: Any) -> np.ndarray:
         return self.posterior(x)[0]

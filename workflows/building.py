@@ -15,6 +15,7 @@ from deltaks.crystals import prototypes
 from deltaks.crystals.alloys import Shares, counts_of, quasi_random, supercell_for
 from deltaks.crystals.assembly import assemble
 from deltaks.crystals.ions import RADII
+from deltaks.crystals.prototypes import SECOND_B, B, X
 from deltaks.engine.geometry import Geometry
 from deltaks.engine.symmetry import Operations
 from deltaks.errors import InputError
@@ -162,13 +163,27 @@ def _in_order(template: Atoms, sites: Sequence[Shares], by_axis: bool) -> list[s
     return ions.tolist()
 
 
+def _has_pure_chain(template: Atoms, ions: list[str]) -> bool:
+    """Whether an alloy of halides has a row of octahedra joined by one of them alone.
+
+    Such a row narrows the gap by up to 0.4 eV against a random alloy's. A2BX6 has no joined octahedra.
+    """
+    tags, names = template.get_tags(), np.array(ions)
+    if len(template) % 5 or len(set(names[tags == X])) == 1:
+        return False
+    spacing = (5 * template.get_volume() / len(template)) ** (1 / 3)
+    metal, halide = neighbor_list("ij", template, 0.7 * spacing)
+    bonds = np.isin(tags[metal], (B, SECOND_B)) & (tags[halide] == X)
+    return len(set(zip(metal[bonds], halide[bonds] % 5, names[halide[bonds]], strict=True))) < bonds.sum()
+
+
 def smallest(formula: str, phase: str = "cubic") -> Atoms:
     """An ordered cell of high symmetry: the phase's own, or two formula units. Failing those, as `build`."""
     cells = [_from_formula(formula, phase, SMALL_CELL_TILT)]
     cells += [_from_formula(formula, "rhombohedral", 0)] if len(cells[0][0]) == 5 else []
     for template, sites in cells:
         choices = [ions for by_axis in (True, False) if (ions := _in_order(template, sites, by_axis))]
-        if choices:
+        if choices := [ions for ions in choices if not _has_pure_chain(template, ions)]:
             cell = template.cell[:], template.get_scaled_positions()
             geometry, kinds = (
                 Geometry(*map(torch.tensor, cell)),

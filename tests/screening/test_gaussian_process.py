@@ -34,3 +34,12 @@ def test_it_ignores_an_idle_descriptor_and_doubts_what_is_far(fitted):
     assert model.scales_[2] < model.scales_[0] / 5 and np.abs(model.left_out_ - y).mean() < 0.04
     near, far = model.posterior([x[0], [2, 0.5, 0.5]])[1]
     assert far > 10 * near
+
+
+def test_draws_have_the_posterior_s_mean_and_spread_and_twins_move_together():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(0, 0.5, (30, 2))
+    model, new = GaussianProcess().fit(x, np.sin(9 * x[:, 0])), np.array([[0.2, 0.2], [1, 1], [1, 0.99]])
+    drawn, (mean, spread) = model.draws(new, 20_000, rng), model.posterior(new)
+    assert np.allclose(drawn.std(0), spread, rtol=0.03) and (abs(drawn.mean(0) - mean) < 0.03 * spread).all()
+    assert np.corrcoef(drawn.T)[1, 2] > 0.9

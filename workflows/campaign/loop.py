@@ -86,6 +86,7 @@ class Campaign:
     def _compute(self, phases: Iterable[Phase], name: str) -> None:
         self.store.refresh()
         missing, lost = [phase for phase in dict.fromkeys(phases) if phase not in self.store], []
+        missing.sort(key=lambda phase: -phase.effort)  # so that the workers finish together
         starts = [
             (phase, self.store.atoms(replace(phase, kind="candidate")) if phase.kind == "hse06" else None)
             for phase in missing

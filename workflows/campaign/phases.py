@@ -32,6 +32,12 @@ class Phase:
     def __str__(self) -> str:
         return f"{self.formula} ({self.form})"
 
+    @property
+    def effort(self) -> int:
+        """Roughly in order of the time that it takes."""
+        sites = len(prototype(self.form)) if self.ions else 10
+        return sites + 40 * (self.quasi_random or any(ion in self.formula for ion in MOLECULES))
+
     def atoms(self) -> Atoms:
         if self.ions:
             template = prototype(self.form)

@@ -28,7 +28,8 @@ def _others(table: pd.DataFrame, reasons: pd.Series, surrogate: Surrogate) -> pd
     """What was not computed: its predictions, or why it is left out."""
     others = reasons.drop(table.index).rename("left_out").rename_axis("formula").to_frame()
     waiting = others.index[others.left_out == ""]
-    if len(waiting) and (predicted := surrogate.predict(table, waiting)):
+    if len(waiting) and (models := surrogate.fit(table)):
+        predicted = surrogate.predict(models, waiting)
         others = others.join([predicted[0], predicted[1].add_suffix("_sd")])
     return others.round(4).reset_index()
 

@@ -1,6 +1,7 @@
 """How near compounds come to an aim."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,30 +17,53 @@ SCALES = {
     "bulk_modulus": 0.01,
 }
 TIE = 0.1  # eV/atom of decomposition energy that count as one miss, so that the stabler of two leads
-OPTIMISM = 1.0  # standard deviations by which a prediction is moved towards the aim
+OUTSIDE = 100.0  # added to the score of a compound that misses the aim at all
+OPTIMISM = 2.0  # standard deviations by which a prediction is moved towards the aim, for the short list
+BEST, MET = 10, 0.05  # a batch seeks this many of the best; what a draw counts once it has one of them
 
 
 def needed(aim: Mapping[str, Range]) -> list[str]:
     return list(dict.fromkeys([*aim, "decomposition_energy"]))
 
 
-def miss(values: pd.DataFrame, aim: Mapping[str, Range]) -> pd.Series:
-    """Zero where the aim is met, and NaN where a property is missing."""
-    misses = ((values[name] - values[name].clip(*ends)).abs() / SCALES[name] for name, ends in aim.items())
-    return sum(misses, pd.Series(0.0, values.index))
+def miss(values: Any, aim: Mapping[str, Range]) -> np.ndarray:
+    """From a table or a dictionary of arrays. Zero where the aim is met, and NaN where a value is missing."""
+    total = np.zeros(np.shape(values["decomposition_energy"]))
+    for name, ends in aim.items():
+        own = np.asarray(values[name], float)
+        total += np.abs(own - own.clip(*ends)) / SCALES[name]
+    return total
+
+
+def score(values: Any, aim: Mapping[str, Range]) -> np.ndarray:
+    """Lowest for those that meet the aim, by their stability; then the rest, by how far they miss it."""
+    found = miss(values, aim)
+    return found + OUTSIDE * (found != 0) + np.asarray(values["decomposition_energy"], float) / TIE
 
 
 def ranked(values: pd.DataFrame, aim: Mapping[str, Range]) -> pd.DataFrame:
-    """Best first: those that meet the aim by their stability, then the rest by how far they miss it."""
-    found = miss(values, aim)
-    keys = pd.DataFrame({"out": found != 0, "score": found + values.decomposition_energy / TIE})
-    return values.assign(meets_aim=found == 0).loc[keys.sort_values(list(keys), kind="stable").index]
+    meets = miss(values, aim) == 0
+    return values.assign(meets_aim=meets).iloc[np.lexsort((score(values, aim), ~meets))]
 
 
-def most_promising(
-    mean: pd.DataFrame, spread: pd.DataFrame, aim: Mapping[str, Range], count: int
-) -> pd.Index:
-    """The best if each prediction errs in their favour, which weighs promise and uncertainty together."""
+def short_list(mean: pd.DataFrame, spread: pd.DataFrame, aim: Mapping[str, Range], count: int) -> pd.Index:
+    """The best if each prediction errs in their favour."""
     low, high = mean - OPTIMISM * spread, mean + OPTIMISM * spread
     hoped = low.assign(**{n: np.clip(mean[n].clip(*ends), low[n], high[n]) for n, ends in aim.items()})
-    return (miss(hoped, aim) + low.decomposition_energy / TIE).nsmallest(count).index
+    return mean.index[np.argsort(score(hoped, aim), kind="stable")[:count]]
+
+
+def most_promising(drawn: np.ndarray, computed: np.ndarray, count: int) -> list[int]:
+    """Columns of `drawn`, which holds scores as (draw from the posterior, candidate).
+
+    Each is the likeliest to be among the best in the draws where those before it are not. So a batch weighs
+    promise and uncertainty together, and does not stake everything on near twins.
+    """
+    every = np.hstack([drawn, np.tile(np.sort(computed)[:BEST], (len(drawn), 1))])
+    place = min(BEST, every.shape[1] // BEST)
+    among = drawn <= np.sort(every, axis=1)[:, max(place - 1, 0), None]
+    waiting, weights, picks = np.argsort(drawn.mean(0), kind="stable").tolist(), np.ones(len(drawn)), []
+    while waiting and len(picks) < count:
+        picks.append(waiting.pop((weights @ among)[waiting].argmax()))
+        weights[among[:, picks[-1]]] *= MET
+    return picks

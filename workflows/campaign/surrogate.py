@@ -10,9 +10,10 @@ from deltaks.screening.estimators import Prepare
 from deltaks.screening.gaussian_process import GaussianProcess
 from deltaks.screening.selection import Range
 from deltaks.screening.sites import assign
-from deltaks.workflows.campaign.ranking import most_promising, needed
+from deltaks.workflows.campaign.ranking import most_promising, needed, score, short_list
 
 FEWEST = 4  # results that a regressor needs; until then, batches are drawn by lot
+SHORT_LIST, DRAWS = 500, 1000  # the candidates that a batch is chosen from, and draws of their properties
 
 
 class Surrogate:
@@ -29,15 +30,18 @@ class Surrogate:
         values = results[target].dropna()
         return values.combine_first(self.prior[target].dropna()) if target in self.prior else values
 
-    def predict(self, results: pd.DataFrame, formulas: pd.Index) -> tuple[pd.DataFrame, pd.DataFrame] | None:
-        """Means and standard deviations of what the aim needs."""
+    def fit(self, results: pd.DataFrame) -> dict[str, GaussianProcess]:
+        """For what the aim needs; empty while too little is known."""
         known = {target: self.known(results, target) for target in needed(self.aim)}
         if min(map(len, known.values())) < FEWEST:
-            return None
-        found = {
-            n: GaussianProcess().fit(self.x.loc[y.index], y).posterior(self.x.loc[formulas])
-            for n, y in known.items()
-        }
+            return {}
+        return {name: GaussianProcess().fit(self.x.loc[y.index], y) for name, y in known.items()}
+
+    def predict(
+        self, models: Mapping[str, GaussianProcess], formulas: pd.Index
+    ) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """Means and standard deviations."""
+        found = {name: model.posterior(self.x.loc[formulas]) for name, model in models.items()}
         mean, spread = (
             pd.DataFrame({name: pair[i] for name, pair in found.items()}, formulas) for i in (0, 1)
         )
@@ -46,7 +50,10 @@ class Surrogate:
     def choose(self, results: pd.DataFrame, count: int) -> pd.DataFrame:
         """The next formulas, with what is expected of them."""
         waiting = self.pool[~self.pool.isin(results.index)]
-        if len(waiting) and (predicted := self.predict(results, waiting)):
-            return predicted[0].loc[most_promising(*predicted, self.aim, count)]
-        order = np.random.default_rng((self.seed, len(results))).permutation(len(waiting))
-        return pd.DataFrame(index=waiting[order[:count]])
+        rng = np.random.default_rng((self.seed, len(results)))
+        if not (len(waiting) and (models := self.fit(results))):
+            return pd.DataFrame(index=waiting[rng.permutation(len(waiting))[:count]])
+        mean, spread = self.predict(models, waiting)
+        listed = short_list(mean, spread, self.aim, max(SHORT_LIST, count))
+        drawn = {name: model.draws(self.x.loc[listed], DRAWS, rng) for name, model in models.items()}
+        return mean.loc[listed[most_promising(score(drawn, self.aim), score(results, self.aim), count)]]

@@ -14,7 +14,7 @@ from deltaks.workflows.campaign.config import Config, read_config
 from deltaks.workflows.campaign.outcomes import decomposition
 from deltaks.workflows.campaign.phases import Phase, forms, rivals
 from deltaks.workflows.campaign.pool import candidates, formula_of
-from deltaks.workflows.campaign.ranking import most_promising, ranked
+from deltaks.workflows.campaign.ranking import most_promising, ranked, short_list
 from deltaks.workflows.campaign.store import Entry
 
 ELEMENTS = ["H", "C", "N", "Na", "K", "Rb", "Cs", "Ge", "Sn", "Pb", "Ag", "In", "Sb", "Bi", "Cl", "Br", "I"]
@@ -85,7 +85,8 @@ def test_a_candidates_cell_has_its_composition_and_its_rivals_can_make_it(a, b, 
     formula = formula_of(sites.describe(0))
     assert assign([formula]).keys() == sites.keys()
     atoms = forms(formula, (), False)[0].atoms()
-    assert assign([atoms.get_chemical_formula()]).keys() == sites.keys() and len(atoms) <= 24
+    assert assign([atoms.get_chemical_formula()]).keys() == sites.keys()
+    assert len(atoms) <= 24 or (x == "Br2Cl" and b != "Sn0.5")
     others = {
         p: Entry(0, p.formula.replace("MA", "(CH3NH3)"), {"energy": -1.0}, "") for p in rivals(formula, ())
     }
@@ -125,6 +126,20 @@ def test_ranking_and_choice():
     )
     assert ranked(mean, aim).index.tolist() == [2, 1, 0, 3, 4]
     spread = 0 * mean
-    assert most_promising(mean, spread, aim, 2).tolist() == [0, 2]
-    spread.loc[3, "hybrid_gap"] = 0.6
-    assert most_promising(mean, spread, aim, 2).tolist() == [0, 3]
+    assert short_list(mean, spread, aim, 2).tolist() == [2, 1]
+    spread.loc[3, "hybrid_gap"] = 0.3
+    assert short_list(mean, spread, aim, 2).tolist() == [3, 2]
+
+
+def test_a_batch_passes_over_a_twin_and_a_sure_loser():
+    first, second = np.random.default_rng(0).normal(size=(2, 2000))
+    drawn = np.column_stack([0 * first + 0.2, first, first + 0.01, second + 0.5])
+    assert most_promising(drawn, np.array([0.0, np.nan]), 2) == [1, 3]
+    assert sorted(most_promising(drawn, np.zeros(0), 9)) == [0, 1, 2, 3]
+
+
+@pytest.mark.parametrize("phase", ["cubic", "tetragonal", "rhombohedral", "orthorhombic"])
+def test_no_small_cell_sorts_its_halides_into_chains(phase):
+    assert len(Phase("CsPbI2Br", phase).atoms()) >= 40
+    assert len(Phase("CsPb(I0.5Br0.5)3", "rhombohedral").atoms()) == 10
+    assert len(Phase("Cs2SnI4Br2", "cubic").atoms()) == 9
