@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from typing import Any
+from uuid import uuid4
 
 from deltaks.errors import InputError, LostJobError
 from deltaks.jobs import Runner, attempt, serial
@@ -17,6 +18,13 @@ from deltaks.jobs import Runner, attempt, serial
 QUEUES = {"slurm": "SLURMCluster", "pbs": "PBSCluster"}
 IN_FLIGHT = 256  # jobs that the scheduler holds at once, so that the driver's memory does not grow
 CONNECT_SECONDS = 15
+# Dask's self-monitoring takes turns with the jobs, on cores that have no time to spare.
+UNWATCHED = {
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.system-monitor.gil.enabled": False,
+    "distributed.admin.system-monitor.interval": "10s",
+    "distributed.admin.tick.interval": "1s",
+}
 
 
 @dataclass(frozen=True)
@@ -59,11 +67,13 @@ class Executor:
         if self.cluster is None and self.workers == 1:
             yield lambda function, items, name: serial(partial(_job, function, self.threads), items, name)
             return
+        import dask
         from dask.system import CPU_COUNT
         from distributed import Client
 
         threads = self.threads or (1 if self.cluster else max(1, CPU_COUNT // self.workers))
         with ExitStack() as stack:
+            stack.enter_context(dask.config.set(UNWATCHED))
             try:
                 cluster = self._start(threads)
                 cluster = cluster if isinstance(cluster, str) else stack.enter_context(cluster)
@@ -100,13 +110,13 @@ def _run(
 ) -> Iterator[tuple[int, Any]]:
     from distributed import KilledWorker, as_completed
 
-    waiting, running, finished = iter(enumerate(items)), {}, as_completed(loop=client.loop)
+    # The scheduler never forgets a group, so the jobs share one. It then also hands them out one by one.
+    group, waiting, finished = f"deltaks-{uuid4().hex}", enumerate(items), as_completed(loop=client.loop)
 
     def submit(count: int) -> None:
         for index, item in islice(waiting, count):
-            future = client.submit(partial(_job, function, threads, item), pure=False)
-            running[future.key] = index
-            finished.add(future)
+            job = partial(_job, function, threads, item)
+            finished.add(client.submit(job, key=(group, index), priority=-index))
 
     submit(IN_FLIGHT)
     for future in finished:
@@ -116,4 +126,4 @@ def _run(
             outcome = LostJobError("each worker that took this job died, perhaps for lack of memory")
         future.release()  # or Dask would compute it again if the worker that holds it died
         submit(1)
-        yield running.pop(future.key), outcome
+        yield future.key[1], outcome
