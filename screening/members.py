@@ -1,11 +1,11 @@
 """Ordered AA'BB'X6 end members, of which any composition is a weighted mean."""
 
 from dataclasses import dataclass
-from itertools import pairwise, product
+from itertools import accumulate, pairwise, product
 
 import numpy as np
 
-from deltaks.screening.sites import A, B, Sites, X
+from deltaks.screening.sites import EMPTY, A, B, Sites, X
 
 SLOTS = ("A1", "A2", "B1", "B2", "X")
 
@@ -38,9 +38,17 @@ def decompose(sites: Sites) -> Members:
     columns = np.stack([0 * a, a - 1, a, a + b - 1, a + b], axis=1)
     species = [np.take_along_axis(sites.species[ordered], columns, axis=1)]
     rows, weights = [np.flatnonzero(ordered)], [np.ones(len(a))]
-    alloys = np.flatnonzero(sites.valid & ~ordered)
-    if len(alloys):
-        arrays = (sites.site, sites.species, sites.charge.round(), shares + sites.fractions(X))
+    shares, charges = shares + sites.fractions(X), sites.charge.round()
+    steps = (np.diff(charges) != 0) & (np.diff(sites.site) == 0) & (sites.site[:, 1:] != EMPTY)
+    plain = sites.valid & ~ordered & ~steps.any(axis=1)  # one charge on each site
+    for pattern in np.unique(counts[plain], axis=0):
+        own = np.flatnonzero(plain & (counts == pattern).all(axis=1))
+        places = np.indices(pattern).reshape(3, -1).T + pattern.cumsum() - pattern
+        rows.append(own.repeat(len(places)))
+        weights.append(shares[own][:, places].prod(axis=2).ravel())
+        species.append(sites.species[own][:, places[:, [0, 0, 1, 1, 2]]].reshape(-1, len(SLOTS)))
+    if len(alloys := np.flatnonzero(sites.valid & ~ordered & ~plain)):
+        arrays = (sites.site, sites.species, charges, shares)
         listed = [
             (row, *member)
             for row, *ions in zip(alloys, *(array[alloys].tolist() for array in arrays), strict=True)
@@ -66,9 +74,7 @@ def _alloy(site: list[int], species: list[int], charge: list[float], share: list
             group[ion] = group.get(ion, 0) + x
     anions = [item for group in classes[X].values() for item in group.items()]
     a_groups, b_groups = list(classes[A].values()), list(classes[B].values())
-    a_ends, b_ends = (
-        np.cumsum([sum(g.values()) for g in groups]).tolist() for groups in (a_groups, b_groups)
-    )
+    a_ends, b_ends = (list(accumulate(sum(g.values()) for g in groups)) for groups in (a_groups, b_groups))
     cuts = sorted({0.0, 0.5, *(round(min(end, 1 - end), 9) for end in a_ends + b_ends)})
     return [
         (2 * (stop - start) * wa * wb * wx, a1, a2, b1, b2, x)

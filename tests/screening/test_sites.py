@@ -90,3 +90,13 @@ def test_end_members_add_up_to_the_alloy(a, b, x):
     total = np.zeros(len(SYMBOLS))
     np.add.at(total, members.species[members.member], members.weight[:, None] * [1, 1, 1, 1, 6])
     assert {SYMBOLS[i]: total[i] for i in np.flatnonzero(total > 1e-6)} == pytest.approx(amounts, abs=1e-6)
+
+
+def test_an_alloy_of_like_ions_is_the_product_of_its_sites():
+    members = decompose(assign(["CsPbI3", "Cs0.3Rb0.7PbI2Br"]))
+    found = {
+        " ".join(SYMBOLS[ion] for ion in members.species[member, ::2]): weight
+        for member, weight, row in zip(members.member, members.weight, members.row, strict=True)
+        if row
+    }
+    assert found == pytest.approx({"Cs Pb I": 0.2, "Cs Pb Br": 0.1, "Rb Pb I": 1.4 / 3, "Rb Pb Br": 0.7 / 3})
