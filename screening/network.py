@@ -17,7 +17,6 @@ from deltaks.screening.species import INDEX, SYMBOLS, VACANCY, properties
 from deltaks.screening.tolerance import factors
 
 TARGETS = ("formation_energy", "e_above_hull", "band_gap")
-OUTPUTS = (*TARGETS, "other_polymorph_probability", "step_probability")
 ELEMENTAL = (
     "atomic number", "electronegativity", "electron affinity", "first ionization energy",
     "second ionization energy", "third ionization energy", "van der Waals radius", "atomic radius",
@@ -129,7 +128,10 @@ class Ensemble:
         return heads
 
     def predict(self, descriptors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Mean and spread over the networks, each (row, `OUTPUTS`)."""
+        """Mean and spread over the networks, each (row, output).
+
+        The outputs are `TARGETS`, then the probabilities of another polymorph and of a step.
+        """
         competing = descriptors[:, -len(OVERALL)]
         each = np.array(
             [(*energies(h, competing, np.tanh)[2:], *h.T[5:8]) for h in self._heads(descriptors)], dtype=float

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from ase import Atoms
 from ase.dft.kpoints import BandPath, parse_path_string
-from ase.spectrum.band_structure import BandStructure
 from ase.units import Hartree
 
 from deltaks.calculators import DeltaKS
@@ -28,9 +27,6 @@ class Bands:
     zero: float
     fermi_level: float
     summary: dict[str, Any]
-
-    def to_ase(self) -> BandStructure:
-        return BandStructure(self.path, self.energies[None], self.zero)
 
     def to_pymatgen(self) -> Any:
         """A `BandStructureSymmLine`."""
