@@ -29,11 +29,14 @@ from deltaks.screening.estimators import estimator
 from deltaks.screening.evaluation import grouped_folds, out_of_fold
 from deltaks.screening.sites import assign
 from deltaks.screening.training import small_models
+from deltaks.training.sampling import disturbed
+from deltaks.workflows.building import build
 from deltaks.workflows.campaign.phases import Phase
 from deltaks.workflows.campaign.ranking import ranked
 from deltaks.workflows.campaign.store import Store
 from deltaks.workflows.campaign.surrogate import Surrogate
 from deltaks.workflows.executor import Executor
+from deltaks.workflows.single_points import single_point
 
 HERE, BIN = Path(__file__).parent, Path(sys.executable).parent
 RESULTS = HERE / "results" / "campaigns.json"
@@ -223,7 +226,20 @@ def workers(home: Path, _: Path) -> dict[str, Any]:
     return found | {"processor seconds in jobs": [sum(part) for part in seconds]}
 
 
-PARTS = {part.__name__: part for part in (models, measured, replay, kills, disk, overhead, workers)}
+def scaling(_: Path, __: Path) -> dict[str, Any]:
+    """40 SCFs in this process and on two local workers, once each has run one."""
+    rng, found = np.random.default_rng(0), {}
+    cells = [disturbed(build("CsPbBr3"), rng, 0.05, 0.01) for _ in range(40)]
+    for count in 1, 2:
+        with Executor(count, 1).open() as runner:
+            list(runner(single_point, cells[: 2 * count], ""))
+            start = time.perf_counter()
+            list(runner(single_point, cells, ""))
+            found[f"seconds on {count}"] = time.perf_counter() - start
+    return found
+
+
+PARTS = {part.__name__: part for part in (models, measured, replay, kills, disk, overhead, workers, scaling)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -159,6 +159,7 @@ def _halide(sites: Sites) -> Columns:
         "A organic fraction",
         "X ionic radius",
         "X electronegativity",
+        "X radius variance",
         "tolerance factor",
     )
     columns |= {

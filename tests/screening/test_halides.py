@@ -31,7 +31,8 @@ def test_the_shipped_models_are_those_of_the_table():
 
 def test_an_alloy_outside_the_table_lies_between_its_ends():
     rows = screen(["CsPbI3", "CsPbI2.25Br0.75", "CsPbBr3"])
-    assert rows.experimental_gap.is_monotonic_increasing
+    assert rows.experimental_gap.is_monotonic_increasing and rows.hybrid_gap_soc.is_monotonic_increasing
+    assert rows.hybrid_gap.is_monotonic_increasing
     assert (rows.hybrid_gap_soc < rows.hybrid_gap - 0.6).all()
     for name in shipped.HALIDE_COLUMNS:
         assert (rows[f"{name}_low"] < rows[name]).all() and (rows[name] < rows[f"{name}_high"]).all()

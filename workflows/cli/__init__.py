@@ -1,5 +1,6 @@
 """The `deltaks` command. Command modules import their heavy dependencies only when they run."""
 
+import os
 import sys
 
 import typer
@@ -23,6 +24,7 @@ app.add_typer(piezo.app, name="piezo")
 
 
 def main() -> None:
+    os.environ.setdefault("NUMBA_DISABLE_JIT", "1")  # compiling shap's loops takes longer than running them
     try:
         sys.exit(app(sys.argv[1:] or ["--help"], standalone_mode=False))
     except typer.TyperException as error:
