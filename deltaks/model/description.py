@@ -20,6 +20,7 @@ class Network:
     start: float = 3.5  # where the first radial function is centred
     cutoff: float = 11.5
     radial: int = 10
+    logarithmic: bool = False  # whether those are evenly spaced in log r, and so finer at short range
     lmax: int = 3
     channels: int = 6
     hidden: int = 8

@@ -75,8 +75,9 @@ class Geometric(nn.Module):
         """Radial functions (edge, radial), which vanish smoothly at the cutoff, and harmonics (edge, lm)."""
         size, r = self.size, vectors.norm(dim=1, keepdim=True)
         x = (r - size.start) / (size.cutoff - size.start)
+        place = (r / size.start).log() / math.log(size.cutoff / size.start) if size.logarithmic else x
         centres = torch.arange(size.radial, device=r.device)
-        radial = torch.exp(-((x * size.radial - centres) ** 2) / 2) * (1 - x.clamp(0, 1) ** 2) ** 2
+        radial = torch.exp(-((place * size.radial - centres) ** 2) / 2) * (1 - x.clamp(0, 1) ** 2) ** 2
         return radial, torch.cat(self.harmonics(vectors / r), 1)
 
     def surroundings(self, vectors: Tensor, centres: Tensor, others: Tensor, atoms: int) -> Tensor:

@@ -21,7 +21,8 @@ from deltaks.training.electronic_fit import Penalties, similarity
 from deltaks.training.labels import OWN_SOURCE, Label
 
 ARCHITECTURES = "polynomial", "deepks"
-WITH_MOLECULES = Network(start=1.4, radial=15, channels=8, hidden=12)  # covalent bonds are short
+# Covalent bonds are short and stiff, and need the finest radial functions.
+WITH_MOLECULES = Network(start=1.6, radial=15, logarithmic=True, channels=8, hidden=12)
 
 
 def check_alike(labels: Sequence[Label]) -> dict[str, str]:
