@@ -62,7 +62,8 @@ def most_promising(drawn: np.ndarray, computed: np.ndarray, count: int) -> list[
     every = np.hstack([drawn, np.tile(np.sort(computed)[:BEST], (len(drawn), 1))])
     place = min(BEST, every.shape[1] // BEST)
     among = drawn <= np.sort(every, axis=1)[:, max(place - 1, 0), None]
-    waiting, weights, picks = np.argsort(drawn.mean(0), kind="stable").tolist(), np.ones(len(drawn)), []
+    waiting, weights = np.argsort(drawn.mean(0), kind="stable").tolist(), np.ones(len(drawn))
+    picks: list[int] = []
     while waiting and len(picks) < count:
         picks.append(waiting.pop((weights @ among)[waiting].argmax()))
         weights[among[:, picks[-1]]] *= MET
