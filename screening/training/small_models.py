@@ -20,6 +20,7 @@ from deltaks.screening.tolerance import site_factors
 LINE = "hybrid_gap", "hybrid_gap_soc", "A organic fraction"
 SVR_C, SVR_GAMMA = 3.0, 1.0
 DOPANT = 0.12  # of a site
+IMPLAUSIBLE = 0.2  # eV below the computed gap with spin-orbit coupling, which itself is too narrow
 
 
 def experimental_gaps(folder: Path) -> pd.DataFrame:
@@ -67,6 +68,8 @@ def calibration(table: pd.DataFrame) -> tuple[Regressor, np.ndarray]:
     """The `experimental_gap` model, and each row's prediction when its family was held out."""
     sites, y, weights = assign(table.formula), table.gap.to_numpy(), table.weight.to_numpy()
     x, folds = describe(sites, "measured"), families(sites)
+    computed = halide_model("hybrid_gap_soc").predict(sites)
+    weights = np.where(computed.in_domain & (y < computed.value - IMPLAUSIBLE), 1e-6, weights)  # still scored
     pipeline = Pipeline([("prepare", Prepare(prune=1.0, scale=False)), ("model", Calibration())])
     predicted = out_of_fold(pipeline, x, y, folds, weights)
     pipeline.fit(x, y, model__sample_weight=weights)

@@ -51,3 +51,8 @@ def test_a_saved_process_predicts_as_the_fitted_one():
     model = halides.regressor(known)
     expected = np.maximum(fitted.predict(describe(others, "halide")), 0)
     assert model.evaluate(model.inputs(others)) == pytest.approx(expected, abs=2e-3)
+
+
+def test_no_measured_gap_is_expected_far_below_the_spin_orbit_one():
+    row = screen(["RbGeBr3"]).iloc[0]  # the data reports 1.49 eV
+    assert row.experimental_gap > row.hybrid_gap_soc - 0.2
