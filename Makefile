@@ -1,4 +1,5 @@
-PYTHON ?= python3
+VERSION := $(shell cat .python-version)
+PYTHON ?= python$(VERSION)
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
@@ -19,7 +20,12 @@ lint: $(INSTALLED)
 	$(BIN)/pip install --quiet --no-deps --target build/typed .
 	cd build/typed && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache -p deltaks
 
-$(INSTALLED): pyproject.toml
-	test -d .venv || $(PYTHON) -m venv .venv
+IS_RIGHT := -c 'import sys; sys.exit(not sys.version.startswith("$(VERSION)."))' 2>/dev/null
+
+# An environment of another Python is made anew.
+$(INSTALLED): pyproject.toml .python-version
+	@$(BIN)/python $(IS_RIGHT) || $(PYTHON) $(IS_RIGHT) || \
+		{ echo "deltaks needs Python $(VERSION): install python$(VERSION), or run make PYTHON=/path/to/it" >&2; exit 1; }
+	@$(BIN)/python $(IS_RIGHT) || $(PYTHON) -m venv --clear .venv
 	$(BIN)/pip install --quiet --editable ".[dev]"
 	touch $@

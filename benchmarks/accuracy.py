@@ -65,12 +65,12 @@ def differences() -> Rows:
         tensor, slopes = (strain * [1, 1, 1, 0.5, 0.5, 0.5])[[[0, 5, 4], [5, 1, 3], [4, 3, 2]]], np.zeros(2)
         for sign in 1, -1:
             moved, strained = triclinic(), triclinic()
-            moved.positions += 0.04 * sign * move
+            moved.positions += 0.02 * sign * move
             strained.set_cell(strained.cell @ (np.eye(3) + 0.003 * sign * tensor), scale_atoms=True)
             slopes += (
                 sign
                 * np.array([calculator.get_potential_energy(a) for a in (moved, strained)])
-                / [0.08, 0.006]
+                / [0.04, 0.006]
             )
         force, pressure = (
             (forces * move).sum() + slopes[0],

@@ -21,6 +21,7 @@ from deltaks.defaults import default_pseudo
 from deltaks.engine.eigensolver import LEFT_OUT, orthonormaliser
 from deltaks.engine.kpoints import gamma_centred
 from deltaks.engine.scf import Convergence
+from deltaks.methods import PBE
 
 # For each l: the largest and smallest exponent, the number of primitives, and of contracted functions.
 PRIMITIVES = {
@@ -81,7 +82,7 @@ def solve(atoms: Atoms, fitted: dict) -> dict[str, torch.Tensor]:
         atom=atom, a=atoms.cell[:], basis=basis | fitted, pseudo=default_pseudo(symbols), precision=1e-7
     )
     cutoff = 110 if "N" in symbols else 70 if {"Cl", "Ag", "In", "K", "Rb"} & set(symbols) else 45
-    options = Options("pbe", cutoff=cutoff, convergence=Convergence(3e-3))
+    options = Options(PBE, cutoff=cutoff, any_cutoff=True, convergence=Convergence(3e-3))
     run = Calculation(cell, gamma_centred([2 if len(atoms) > 5 else 3] * 3), options)
     bloch, solution = run.system.bloch, run.solve()
     phases = bloch.phases(run.crystal.to_engine(np.array(KPOINTS)))

@@ -136,7 +136,7 @@ def kernels(name: str) -> dict:
     atoms, settings = timed_cell(name)[0], Settings("hse06")
     run = Calculation(settings.cell(atoms, settings.options()), settings.kpoints(atoms), settings.options())
     density, mesh, size = (
-        run.system.atomic_density(),
+        run.system.free_atoms,
         run.term(DensityFunctionals).collocation,
         len(run.crystal.slots),
     )

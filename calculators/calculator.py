@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 from ase import Atoms
-from ase.calculators.calculator import Calculator, PropertyNotPresent, all_changes
+from ase.calculators.calculator import Calculator, PropertyNotPresent, all_changes, equal
 from ase.dft.kpoints import BandPath
+from ase.outputs import Properties, all_outputs
 from ase.spectrum.band_structure import BandStructure
 from ase.units import Bohr, Hartree
 
@@ -29,6 +30,13 @@ GROUPS = {
 }
 
 
+def _same(first: Any, second: Any) -> bool:
+    try:
+        return bool(equal(first, second))
+    except ValueError:  # nested lists of unequal lengths, such as a basis
+        return bool(first == second)
+
+
 class DeltaKS(Calculator):
     """Energy, forces, stress and band gap from Δ-KS (the default), PBE or HSE06.
 
@@ -36,21 +44,19 @@ class DeltaKS(Calculator):
     """
 
     implemented_properties = [name for names in GROUPS.values() for name in names]
-    discard_results_on_any_change = True
     accepts_bandpath_keyword = True  # tells ASE's calculate_band_structure that no second SCF is needed
 
     def __init__(
         self, atoms: Atoms | None = None, progress: Callable[[Step], None] | None = None, **parameters: Any
     ) -> None:
         self.progress = progress
+        self.reset()
         self.bandpath: BandPath | None = None
         super().__init__(atoms=atoms, **parameters)
 
     def set(self, **parameters: Any) -> dict[str, Any]:
         if "bandpath" in parameters:
             self.bandpath = parameters.pop("bandpath")
-            if not parameters and hasattr(self, "settings"):
-                return {}
         known = [field.name for field in fields(Settings)]
         if unknown := sorted(set(parameters) - set(known)):
             raise InputError(f"unknown parameter {', '.join(unknown)}: DeltaKS takes {', '.join(known)}")
@@ -59,13 +65,56 @@ class DeltaKS(Calculator):
         settings = Settings(**dict(self.parameters) | parameters)
         if "reference_cell" in parameters and settings.reference is not None:
             parameters["reference_cell"] = settings.reference.tolist()
-        self._options: Options = settings.options(self.progress)
-        self.settings = settings
+        before = getattr(self, "settings", None)
+        changed = {
+            name: value
+            for name, value in parameters.items()
+            if not (before and _same(value, getattr(before, name)))
+        }
+        if changed or before is None:
+            self._options: Options = settings.options(self._report)
+            self.settings = settings
+            self.reset()
+        self.parameters.update(parameters)
+        return changed
+
+    def _report(self, step: Step) -> None:
+        if self.progress:
+            self.progress(step)
+
+    def reset(self) -> None:
+        """Forgets the last SCF, and all that the next would have started from."""
+        super().reset()
         self._calculation: Calculation | None = None
         self._restart: Restart | None = None
         self._mesh: tuple[str, np.ndarray] | None = None
-        self.reset()
-        return super().set(**parameters)
+        self._edge_bands: tuple[np.ndarray, np.ndarray] | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy has the results but not the SCF's meshes, and solves again if it is asked for more."""
+        return vars(self) | {"_calculation": None, "_restart": None, "progress": None}
+
+    def export_properties(self) -> Properties:
+        """Those that ASE has names for."""
+        known = {name: value for name, value in self.results.items() if name in all_outputs}
+        if not known:
+            return Properties({})
+        states = [
+            (k, spin)
+            for spin in range(self.get_number_of_spins())
+            for k in range(len(self.get_ibz_k_points()))
+        ]
+        shape = self.get_number_of_spins(), len(self.get_ibz_k_points()), -1
+        return Properties(
+            known
+            | {
+                "fermi_level": self.get_fermi_level(),
+                "ibz_kpoints": self.get_ibz_k_points(),
+                "kpoint_weights": self.get_k_point_weights(),
+                "eigenvalues": np.reshape([self.get_eigenvalues(*state) for state in states], shape),
+                "occupations": np.reshape([self.get_occupation_numbers(*state) for state in states], shape),
+            }
+        )
 
     def todict(self, skip_default: bool = True) -> dict[str, Any]:
         parameters = super().todict(skip_default)
@@ -92,6 +141,7 @@ class DeltaKS(Calculator):
             raise InputError("the calculator has no atoms")
         if system_changes or self._calculation is None:
             self.results, self._calculation = {}, None  # frees the old meshes before the new are made
+            self._edge_bands = None
             cell = self.settings.cell(self.atoms, self._options)
             kpoints = self._kpoints(self.atoms)
             restart, self._restart = self._restart, None  # a failure must not leave its history behind
@@ -107,8 +157,13 @@ class DeltaKS(Calculator):
     @property
     def calculation(self) -> Calculation:
         """The solved SCF behind the last result, in atomic units."""
-        if self._calculation is None:
+        if not self.results:
             raise PropertyNotPresent("there is no solution yet: ask for the energy first")
+        if self._calculation is None:
+            known = self.results
+            self.calculate()
+            self.results = known
+        assert self._calculation is not None
         return self._calculation
 
     def get_number_of_spins(self) -> int:
@@ -134,20 +189,36 @@ class DeltaKS(Calculator):
         order = np.lexsort(points.round(8).T[::-1])
         return points[order], system.own_kpoint[order]
 
+    def _beyond_the_mesh(self) -> tuple[np.ndarray, np.ndarray]:
+        """The band edges' k-points and bands, so that ASE's `bandgap` sees them. None if `kpts` was given."""
+        spectrum = self.calculation.spectrum
+        if self._edge_bands is None:
+            self._edge_bands = np.empty((0, 3)), spectrum.mesh_energies[:0]
+            if self.settings.kpts is None and (edges := spectrum.edges):
+                points = np.unique(
+                    [edges.valence.kpoint, edges.conduction.kpoint, edges.direct.kpoint], axis=0
+                )
+                self._edge_bands = points, spectrum.energies(points)
+        return self._edge_bands
+
     def get_ibz_k_points(self) -> np.ndarray:
-        return self.calculation.crystal.to_user(self.calculation.system.kpoints)
+        """The SCF's, and then the band edges, which have no weight."""
+        mesh = self.calculation.crystal.to_user(self.calculation.system.kpoints)
+        return np.vstack([mesh, self._beyond_the_mesh()[0]])
 
     def get_k_point_weights(self) -> np.ndarray:
-        return self.calculation.system.weights.copy()
+        return np.pad(self.calculation.system.weights, (0, len(self._beyond_the_mesh()[0])))
 
     def get_eigenvalues(self, kpt: int = 0, spin: int = 0) -> np.ndarray:
         spectrum = self.calculation.spectrum
-        return spectrum.mesh_energies[kpt, spin % spectrum.spins :: spectrum.spins] * Hartree
+        bands = [*spectrum.mesh_energies, *self._beyond_the_mesh()[1]][kpt]
+        return bands[spin % spectrum.spins :: spectrum.spins] * Hartree
 
     def get_occupation_numbers(self, kpt: int = 0, spin: int = 0) -> np.ndarray:
         spectrum = self.calculation.spectrum
-        shares = spectrum.occupations[kpt, spin % spectrum.spins :: spectrum.spins]
-        return 2 / spectrum.spins * spectrum.system.weights[kpt] * shares
+        electrons = 2 / spectrum.spins * spectrum.system.weights[:, None] * spectrum.occupations
+        electrons = np.pad(electrons, ((0, len(self._beyond_the_mesh()[0])), (0, 0)))
+        return electrons[kpt, spin % spectrum.spins :: spectrum.spins]
 
     def get_fermi_level(self) -> float:
         """Without smearing, the middle of the fundamental gap."""

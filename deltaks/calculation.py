@@ -4,32 +4,32 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
 from ase.geometry import minkowski_reduce
-from ase.symbols import symbols2numbers
 
 from deltaks import defaults, limits
+from deltaks.bonds import check_bonds
+from deltaks.corrections import Corrections
 from deltaks.engine import scf
 from deltaks.engine.crystal import Crystal
 from deltaks.engine.edges import Edges
 from deltaks.engine.eigensolver import Eigensolver
 from deltaks.engine.extrapolation import Past
 from deltaks.engine.kpoints import gamma_centred
+from deltaks.engine.meshes import Meshes
 from deltaks.engine.mixing import Mixer
 from deltaks.engine.species import Species
 from deltaks.engine.symmetry import match
 from deltaks.engine.system import System
 from deltaks.errors import InputError, NoGapError
-from deltaks.halogens import halogen_bond
-from deltaks.methods import METHODS, Meshes, reach, terms_of
+from deltaks.methods import Method
 from deltaks.model.functional import DeltaModel
 from deltaks.spectrum import Spectrum, SpinorSpectrum
 from deltaks.terms.dispersion import DAMPINGS
 
-Kind = TypeVar("Kind")
 SMALL_STRAIN = 0.04  # meshes are kept up to this strain
 LARGEST_STRAIN = 0.3  # from a reference cell that the user holds the meshes of
 SUSPECT_GAP = 0.02  # below this, the bands may cross between k-points, and the edges are searched for at once
@@ -43,7 +43,7 @@ def strain_between(first: np.ndarray, second: np.ndarray) -> float:
 
 @dataclass(frozen=True)
 class Options:
-    method: str = "delta"
+    method: Method
     model: DeltaModel | None = None
     cutoff: float | None = None  # hartree
     device: str = "cpu"
@@ -52,15 +52,15 @@ class Options:
     convergence: scf.Convergence = field(default_factory=scf.Convergence)
     dispersion: str | None = None
     soc: bool = False
+    corrections: Corrections | None = None
+    any_cutoff: bool = False  # whether one far below the default is accepted
 
     def __post_init__(self) -> None:
         if self.dispersion not in (None, *DAMPINGS):
             raise InputError(f"unknown dispersion '{self.dispersion}': choose {', '.join(DAMPINGS)} or none")
-        if self.method not in METHODS:
-            raise InputError(f"unknown method '{self.method}': choose from {', '.join(METHODS)}")
-        if (self.model is None) == (self.method == "delta"):
+        if (self.model is None) == self.method.learned:
             raise InputError(
-                f"a model goes with method 'delta' and no other, but the method is '{self.method}'"
+                f"a model goes with method 'delta' and no other, but the method is '{self.method.name}'"
             )
         if self.device.partition(":")[0] not in ("cpu", "cuda"):
             raise InputError(f"unknown device '{self.device}': choose cpu or cuda")
@@ -89,13 +89,8 @@ class Restart:
 def _check_model(model: DeltaModel, crystal: Crystal, extrapolate: bool) -> None:
     """What can be refused before the SCF."""
     model.check({species.symbol: species.fingerprint for species in crystal.species})
-    if extrapolate or model.description.training.get("halogen_bonds") is not False:
-        return
-    if bond := halogen_bond(crystal.geometry, np.array(symbols2numbers(crystal.symbols))):
-        raise InputError(
-            f"the model was trained on no {'-'.join(crystal.symbols[atom] for atom in bond)} bond: "
-            "use method hse06, train on such structures, or set extrapolate to accept an unknown error"
-        )
+    if not extrapolate:
+        check_bonds(model.description, crystal.geometry, crystal.symbols)
 
 
 class Calculation:
@@ -139,16 +134,25 @@ class Calculation:
             raise InputError("the basis has no function left for an empty band")
         if options.model is not None:
             _check_model(options.model, crystal, options.extrapolate)
-        if options.method == "hse06" and (match(kpoints, -kpoints) == len(kpoints)).any():
-            raise InputError("hse06 needs a k-mesh that holds −k with each k: shift it by 0 or half a step")
+        if options.method.hybrid and (match(kpoints, -kpoints) == len(kpoints)).any():
+            raise InputError(
+                f"{options.method.name} needs −k with each k: shift the k-mesh by 0 or half a step"
+            )
+        if options.cutoff and not options.any_cutoff:
+            defaults.check_cutoff(options.cutoff, crystal.species)
+        default_basis = all(map(defaults.has_default_basis, crystal.species))
         basis_cutoff = max(map(defaults.default_cutoff, crystal.species))
         lattice = restart.meshes.lattice if restart else reduction @ lattice
-        self.meshes = Meshes(lattice, options.cutoff or basis_cutoff, basis_cutoff, len(kpoints))
+        self.meshes = Meshes(
+            lattice, options.cutoff or basis_cutoff, basis_cutoff, len(kpoints), default_basis
+        )
         limits.check_memory(crystal, self.meshes, options.method)
         self.system = System(
-            crystal, crystal.to_engine(kpoints), reach(options.method, self.meshes), options.symmetry
+            crystal, crystal.to_engine(kpoints), options.method.reach(self.meshes), options.symmetry
         )
-        self.terms = terms_of(options.method, self.system, self.meshes, options.model, options.dispersion)
+        self.terms = options.method.terms(
+            self.system, self.meshes, options.model, options.corrections, options.dispersion
+        )
         self._past = restart.past.moved_to(self.system) if restart else Past.empty(self.system)
         self._guess, self._mixer = self._past.guess(), Mixer()
         if restart and restart.options == options and self._guess is not None:
@@ -183,7 +187,15 @@ class Calculation:
         if scf.gap_of(bands, self.crystal.occupied) < SUSPECT_GAP:
             self.edges  # noqa: B018 (the search raises if there is no gap)
 
-    def term(self, kind: type[Kind]) -> Kind:
+    @property
+    def corrections_edition(self) -> int:
+        """0 if none of the atoms has fixed corrections."""
+        corrections = self.options.corrections
+        return (
+            corrections.edition if corrections and any(map(corrections.covers, self.crystal.species)) else 0
+        )
+
+    def term[Kind](self, kind: type[Kind]) -> Kind:
         return next(term for term in self.terms if isinstance(term, kind))
 
     @property

@@ -7,9 +7,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from ase.units import Hartree
 
 from deltaks.engine.radial import WAVE_STEP, WAVES
 from deltaks.engine.species import Species, basis_shells
+from deltaks.errors import InputError
 
 BASIS = "deltaks-dzp"
 OTHER_BASIS = "gth-dzvp-molopt-sr"  # what BASIS means for an element that has none of ours
@@ -25,6 +27,7 @@ KSPACINGS = {
     "Pb": 0.19, "Ag": 0.2, "In": 0.2, "Sb": 0.2, "Bi": 0.2, "Cl": 0.25, "Br": 0.165, "I": 0.15,
 }
 # fmt: on
+LEAST_CUTOFF, LEAST_CUTOFF_SHARE = 800 / Hartree, 0.6  # that a user may ask for; the second is of the default
 NARROW_GAP_KSPACING = 0.125  # for the iodides of tin and germanium
 
 
@@ -57,6 +60,17 @@ def default_cutoff(species: Species) -> float:
     shares = sum(n * (f[0, 0].numpy() * WAVES) ** 2 for n, f in zip(species.electrons, spectra, strict=False))
     beyond = np.cumsum(np.flip(shares))[::-1] * WAVE_STEP * 2 / np.pi
     return max(min(CUTOFFS.values()), 1.5 * float(WAVES[np.count_nonzero(beyond > 1e-4) - 1]) ** 2)
+
+
+def check_cutoff(cutoff: float, species: Iterable[Species]) -> None:
+    """Refuses a mesh so coarse that it would pull on the atoms."""
+    hardest = max(species, key=default_cutoff)
+    if cutoff < (least := max(LEAST_CUTOFF, LEAST_CUTOFF_SHARE * default_cutoff(hardest))):
+        raise InputError(
+            f"a cutoff of {cutoff * Hartree:.0f} eV is too low for {hardest.symbol}, which needs at least "
+            f"{np.ceil(least * Hartree - 1e-9):.0f}: it is the density's cutoff, four times a plane-wave code's "
+            "(VASP's ENCUT). Leave it unset for a converged one"
+        )
 
 
 def default_kspacing(symbols: Iterable[str]) -> float:

@@ -10,12 +10,14 @@ from pyscf.pbc.dft import krks
 from pyscf.pbc.grad import krks as stock_gradients
 from torch import Tensor
 
+from deltaks import defaults, inherited, limits
 from deltaks.calculation import Calculation, Options
 from deltaks.engine.eigensolver import Eigensolver
 from deltaks.engine.scf import Convergence, Step
 from deltaks.engine.term import Linear
 from deltaks.errors import ConvergenceError, InputError
-from deltaks.settings import dispersion_name, resolve_model
+from deltaks.methods import method_named
+from deltaks.settings import dispersion_name, resolve_corrections, resolve_model
 from deltaks.terms.density import DensityFunctionals
 from deltaks.terms.hartree import hartree
 from deltaks.terms.local_potential import local_potential
@@ -23,10 +25,11 @@ from deltaks.terms.local_potential import local_potential
 TIGHTEST = 3e-6  # single precision on the mesh leaves a residual of a few times 1e-7
 
 
+@inherited.only(inherited.USABLE, inherited.ATTACHED_LATER)
 class KRKS(krks.KRKS):
     """`method` is "delta", "pbe" or "hse06". An SCF that fails raises, and leaves no energy behind."""
 
-    _keys = {"method", "model", "device", "dispersion"}
+    _keys = {"method", "model", "device", "dispersion", "corrections", "extrapolate"}
 
     def __init__(
         self,
@@ -36,17 +39,17 @@ class KRKS(krks.KRKS):
         model: Any = None,
         device: str = "cpu",
         dispersion: str | None = None,
+        corrections: bool | None = None,
+        extrapolate: bool = False,
     ) -> None:
+        self.corrections, self.extrapolate = corrections, extrapolate
         self.method, self.device, self.dispersion = method.lower(), device, dispersion
-        self.model = resolve_model(self.method, model)
-        super().__init__(cell, getattr(kpts, "kpts", kpts), xc=self._functional)
+        self.model = resolve_model(method_named(method), model)
+        super().__init__(cell, getattr(kpts, "kpts", kpts), xc=method_named(method).functional)
         self.max_cycle, self.chkfile = Convergence.steps, None
+        self._fixed = inherited.fixed_settings(self)
         self._solved: Calculation | None = None
         self._unreduced: Calculation | None = None
-
-    @property
-    def _functional(self) -> str:
-        return "HSE06" if self.method == "hse06" else "PBE"
 
     @property
     def _width(self) -> float:
@@ -63,38 +66,64 @@ class KRKS(krks.KRKS):
         return self._unreduced
 
     def _calculation(self, cell: Any, symmetry: bool = True) -> Calculation:
-        if self.xc.upper() != self._functional or self.exxdiv != "ewald" or self.disp:
-            raise InputError("xc, exxdiv and disp cannot be set: choose with `method` and `dispersion`")
+        method = method_named(self.method)
+        model = resolve_model(method, self.model)
+        inherited.check_settings(self, self._fixed | {"xc": method.functional})
+        inherited.check_cell(cell)
         if self._width and (self.smearing_method.lower() != "fermi" or self.mu0 is not None):
             raise InputError("the only smearing is method='fermi', at a fixed number of electrons")
         cutoff = cell.ke_cutoff
         if cutoff is None and not cell._mesh_from_build:
             cutoff = (np.pi * cell.mesh / np.linalg.norm(cell.lattice_vectors(), axis=1)).min() ** 2 / 2
         tolerance = min(Convergence.tolerance, max(TIGHTEST, math.sqrt(self.conv_tol) / 2))
-        needs_gap = self.method != "pbe" or not self._width
+        needs_gap = not (method.takes_metals and self._width)
         convergence = Convergence(tolerance, self.max_cycle, needs_gap, self._width, self._log)
         options = Options(
-            self.method,
-            self.model,
+            method,
+            model,
             cutoff,
             self.device,
             symmetry,
-            convergence=convergence,
+            self.extrapolate,
+            convergence,
+            corrections=resolve_corrections(self.corrections, model),
+            any_cutoff=True,
             dispersion=dispersion_name(self.dispersion),
         )
-        return Calculation(cell, cell.get_scaled_kpts(self.kpts), options)
+        calculation = Calculation(cell, cell.get_scaled_kpts(self.kpts), options)
+        species = calculation.crystal.species
+        if cutoff and all(
+            map(defaults.has_default_basis, species)
+        ):  # any other basis is taken as PySCF takes it
+            defaults.check_cutoff(cutoff, species)
+        needed = limits.estimate_memory(calculation.crystal, calculation.meshes, method) / 1e6
+        if self.max_memory != lib.param.MAX_MEMORY and needed > self.max_memory:
+            raise InputError(
+                f"this job needs about {needed:,.0f} MB, and max_memory is {self.max_memory:,.0f}"
+            )
+        return calculation
+
+    def _first_density(self) -> Any:
+        """None for the default, which is free atoms, as PySCF's is."""
+        if isinstance(self.init_guess, np.ndarray):
+            return self.init_guess
+        return None if self.init_guess == "minao" else self.get_init_guess(self.cell, self.init_guess)
 
     def _log(self, step: Step) -> None:
         lib.logger.info(self, "cycle= %d  residual= %.3g  gap= %.6f", step.number, step.residual, step.gap)
 
-    def reset(self, cell: Any = None) -> "KRKS":
+    def reset(self, cell: Any = None) -> KRKS:
         self._solved = self._unreduced = None
         return super().reset(cell)
 
     def scf(self, dm0: Any = None, **kwargs: Any) -> float:
         self._solved, self._unreduced, self.converged, self.e_tot = None, None, False, math.nan
         self.mo_energy = self.mo_coeff = self.mo_occ = None
+        if kwargs:
+            raise InputError(f"kernel() takes only dm0, not {', '.join(kwargs)}")
+        inherited.check_hooks(self, KRKS, inherited.HOOKS)
         calculation = self._calculation(self.cell)
+        dm0 = self._first_density() if dm0 is None else dm0
         guess = (
             None
             if dm0 is None
@@ -109,6 +138,8 @@ class KRKS(krks.KRKS):
             self.entropy = heat / self._width
         self.mo_energy, self.mo_coeff = Matrices(calculation, self.kpts).orbitals()
         self.mo_occ = 2 * calculation.scalar.occupations[calculation.system.own_kpoint]
+        if self.chkfile:
+            self.dump_chk(str(self.chkfile))
         self._finalize()
         return self.e_tot
 
@@ -165,12 +196,13 @@ class KRKS(krks.KRKS):
         energies, orbitals = Matrices(self.solved(), kpts_band).orbitals()
         return (energies[0], orbitals[0]) if np.ndim(kpts_band) == 1 else (energies, orbitals)
 
-    def Gradients(self) -> "Gradients":
+    def Gradients(self) -> Gradients:
         return Gradients(self)
 
     nuc_grad_method = Gradients
 
 
+@inherited.only(inherited.USABLE_IN_GRADIENTS)
 class Gradients(stock_gradients.Gradients):
     """The inherited gradient ignores `get_veff`, and would silently give stock PySCF's forces."""
 
@@ -178,14 +210,33 @@ class Gradients(stock_gradients.Gradients):
         self, mo_energy: Any = None, mo_coeff: Any = None, mo_occ: Any = None, atmlst: Any = None
     ) -> Any:
         self.atmlst: Any = self.atmlst if atmlst is None else atmlst
-        self.de = -self.base.solved().forces_and_stress[0][
-            slice(None) if self.atmlst is None else self.atmlst
-        ]
+        self.de = self._total(mo_energy=mo_energy, mo_coeff=mo_coeff, mo_occ=mo_occ)[_rows(self.atmlst)]
         self._finalize()
         return self.de
 
+    def grad_elec(
+        self, mo_energy: Any = None, mo_coeff: Any = None, mo_occ: Any = None, atmlst: Any = None
+    ) -> Any:
+        """All but the repulsion of the ions, which is `grad_nuc`."""
+        total = self._total(mo_energy=mo_energy, mo_coeff=mo_coeff, mo_occ=mo_occ)
+        return (total - self.grad_nuc())[_rows(atmlst)]
+
+    def _total(self, **orbitals: Any) -> np.ndarray:
+        inherited.check_hooks(self, Gradients, inherited.GRADIENT_HOOKS)
+        if self.grids is not None:
+            raise InputError("grids cannot be set: integrals follow cell.ke_cutoff or cell.mesh")
+        solved = self.base.solved()
+        for name, given in orbitals.items():
+            if given is not None and not np.array_equal(given, getattr(self.base, name)):
+                raise InputError(f"{name} must be the SCF's own: only its solution has a gradient")
+        return -solved.forces_and_stress[0]
+
     def get_stress(self) -> np.ndarray:
         return self.base.solved().forces_and_stress[1].copy()
+
+
+def _rows(atoms: Any) -> Any:
+    return slice(None) if atoms is None else list(atoms)
 
 
 def _density_term(calculation: Calculation, functional: Any) -> DensityFunctionals:
@@ -194,7 +245,9 @@ def _density_term(calculation: Calculation, functional: Any) -> DensityFunctiona
 
 def _core(calculation: Calculation) -> Tensor:
     """Kinetic energy and both parts of the pseudopotential."""
-    local = _density_term(calculation, partial(local_potential, calculation.crystal))
+    crystal, options = calculation.crystal, calculation.options
+    potentials = options.method.potentials(crystal.species, options.corrections)
+    local = _density_term(calculation, partial(local_potential, potentials, crystal.kinds))
     tiles = local.operator(local.waves.squares.new_zeros(*local.waves.squares.shape, 2))
     return sum((term.tiles for term in calculation.terms if isinstance(term, Linear)), tiles)
 

@@ -8,8 +8,9 @@ import torch
 
 from deltaks.engine import eigensolver
 from deltaks.engine.crystal import Crystal
+from deltaks.engine.meshes import FINE_XC_CUTOFF, Meshes
 from deltaks.errors import InputError
-from deltaks.methods import HYBRID_XC_CUTOFF, XC_CUTOFF, Meshes, reach
+from deltaks.methods import Method
 from deltaks.terms import exchange
 
 MOST_ATOMS = 2000
@@ -17,9 +18,9 @@ MOST_KPOINTS = 100_000
 BLOCK_MARGIN = 1.9  # bohr by which the size of a block lengthens a function's range
 
 
-def estimate_memory(crystal: Crystal, meshes: Meshes, method: str) -> float:
+def estimate_memory(crystal: Crystal, meshes: Meshes, method: Method) -> float:
     """Peak bytes, from the largest arrays of each stage."""
-    shells, volume, hybrid = crystal.shells, crystal.geometry.volume.item(), method == "hse06"
+    shells, volume, hybrid = crystal.shells, crystal.geometry.volume.item(), method.hybrid
     radii = shells.radii[:, shells.radial_of][crystal.kinds]
 
     def within(radius: np.ndarray) -> float:
@@ -27,20 +28,20 @@ def estimate_memory(crystal: Crystal, meshes: Meshes, method: str) -> float:
 
     functions, points = within((radii + BLOCK_MARGIN) * (radii > 0)), math.prod(meshes.shape())
     collocation = 4 * functions * (points + math.prod(meshes.shape(meshes.soft_share)) * functions / 600)
-    grids = 100 * math.prod(meshes.shape(HYBRID_XC_CUTOFF if hybrid else XC_CUTOFF)) + 400 * points
-    neighbours = within(radii.max(1) + radii.max(1).mean() + reach(method, meshes))
+    grids = 100 * math.prod(meshes.shape(FINE_XC_CUTOFF)) + 400 * points
+    neighbours = within(radii.max(1) + radii.max(1).mean() + method.reach(meshes))
     tile, atoms = 8 * shells.size**2, len(crystal)
     tiles = tile * (16 * atoms * neighbours + 5 * atoms * (1.3 * neighbours + 2 * atoms))
     dense = (
         16 * 12 * max(2 * (atoms * shells.size) ** 2, eigensolver.BATCH_ELEMENTS) + eigensolver.CACHE_BYTES
     )
     projections = atoms * 12 * within(radii + 5) ** 2
-    layers = exchange.layers(meshes.basis_cutoff, meshes.exchange_range) if hybrid else []
+    layers = exchange.layers(hybrid, meshes) if hybrid else []
     fock = sum(10 * 1.3 * functions * volume / layer.spacing**3 for layer in layers)
     return collocation + grids + tiles + dense + projections + fock
 
 
-def check_memory(crystal: Crystal, meshes: Meshes, method: str) -> None:
+def check_memory(crystal: Crystal, meshes: Meshes, method: Method) -> None:
     device = crystal.geometry.lattice.device
     free = torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else psutil.virtual_memory().available
     if (needed := estimate_memory(crystal, meshes, method)) > free:

@@ -1,88 +1,141 @@
-"""PBE, HSE06 and Δ-KS differ only in their list of terms."""
+"""The methods. Each is PBE's terms of the energy, and a list of its own."""
 
-import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-import numpy as np
-
+from deltaks.corrections import Corrections
 from deltaks.engine.collocation import Collocation
-from deltaks.engine.mesh import Shape, mesh_shape
+from deltaks.engine.meshes import FINE_XC_CUTOFF, XC_CUTOFF, Meshes
+from deltaks.engine.species import Species
 from deltaks.engine.system import System
 from deltaks.engine.term import Term
+from deltaks.errors import InputError
 from deltaks.model.functional import DeltaModel
 from deltaks.terms import exchange, nonlocal_potential
+from deltaks.terms.core_density import with_cores
 from deltaks.terms.delta import ElectronicDelta, GeometricDelta
 from deltaks.terms.density import DensityFunctionals
 from deltaks.terms.dispersion import Dispersion
 from deltaks.terms.ewald import Ewald
+from deltaks.terms.exchange import Hybrid
 from deltaks.terms.hartree import hartree
 from deltaks.terms.kinetic import Kinetic
 from deltaks.terms.local_potential import local_potential
+from deltaks.terms.plane_wave_correction import PlaneWaveCorrection
 from deltaks.terms.xc import exchange_correlation
-
-METHODS = "delta", "pbe", "hse06"
-XC_CUTOFF = 2.0  # the cutoff of PBE's mesh over the density's
-HYBRID_XC_CUTOFF = 4.5  # the same for what HSE06's semilocal part adds, which is less smooth
-DELTA_REACH = 5.0
-SOFT_CUTOFF = 42.0  # of the mesh for smooth copies of the basis, at the default cutoff
-LEAST_SAVING = 1.5  # a second mesh pays if its cutoff is this many times lower
 
 
 @dataclass(frozen=True, eq=False)
-class Meshes:
-    """Everything that is chosen in steps. It is kept while a cell changes a little, so that nothing jumps."""
+class Ingredients:
+    """What the terms of one calculation are built from."""
 
-    lattice: np.ndarray  # the reduced lattice that the meshes are chosen for
-    cutoff: float
-    basis_cutoff: float  # the default for this basis, which sets the meshes of exact exchange
-    kpoints: int
-
-    def shape(self, factor: float = 1.0) -> Shape:
-        return mesh_shape(self.lattice, factor * self.cutoff)
-
-    @property
-    def soft_share(self) -> float:
-        """The cutoff of the mesh for smooth copies of the basis, over the density's."""
-        share = SOFT_CUTOFF / min(self.basis_cutoff, self.cutoff)
-        return share if share * LEAST_SAVING < 1 else 1.0
-
-    def collocation(self, system: System) -> Collocation:
-        share = self.soft_share
-        return Collocation(system, self.shape(), self.shape(share), math.sqrt(2 * share * self.cutoff))
-
-    @property
-    def exchange_range(self) -> float:
-        return exchange.kernel_range(self.kpoints * abs(np.linalg.det(self.lattice)))
+    system: System
+    meshes: Meshes
+    collocation: Collocation
+    hybrid: Hybrid | None
+    model: DeltaModel | None
 
 
-def reach(method: str, meshes: Meshes) -> float:
-    """The distance between the ends of two basis functions that the method's operators still couple."""
-    if method == "hse06":
-        return meshes.exchange_range
-    return DELTA_REACH if method == "delta" else nonlocal_potential.REACH
-
-
-def terms_of(
-    method: str, system: System, meshes: Meshes, model: DeltaModel | None, dispersion: str | None = None
-) -> list[Term]:
-    crystal, collocation = system.crystal, meshes.collocation(system)
-    pbe = partial(exchange_correlation, "PBE", meshes.shape(XC_CUTOFF))
-    terms: list[Term] = [
-        Kinetic(system),
-        nonlocal_potential.NonlocalPotential(system),
-        Ewald(crystal),
-        DensityFunctionals(collocation, [hartree, partial(local_potential, crystal), pbe]),
+def hybrid_terms(parts: Ingredients) -> list[Term]:
+    """Both parts of hybrid − PBE are held fixed together: their changes cancel, so few rebuilds do."""
+    meshes, hybrid = parts.meshes, parts.hybrid
+    assert hybrid is not None
+    semilocal = partial(exchange_correlation, f"{hybrid.functional} - PBE", meshes.shape(FINE_XC_CUTOFF))
+    return [
+        DensityFunctionals(parts.collocation, [semilocal], expensive=True),
+        exchange.ExactExchange(parts.system, hybrid, meshes),
     ]
-    if method == "hse06":
-        # Holding both parts of HSE06 − PBE fixed together makes their changes cancel, so few rebuilds do.
-        semilocal = partial(exchange_correlation, "HSE06 - PBE", meshes.shape(HYBRID_XC_CUTOFF))
-        layers = exchange.layers(meshes.basis_cutoff, meshes.exchange_range)
-        terms.append(DensityFunctionals(collocation, [semilocal], expensive=True))
-        terms.append(exchange.ExactExchange(system, layers, meshes.lattice))
-    if model is not None:
-        model.to(system.device)
-        terms += [ElectronicDelta(system, model), GeometricDelta(crystal, model)]
-    if dispersion:  # Δ-KS stands for HSE06
-        terms.append(Dispersion(crystal, dispersion, "pbe" if method == "pbe" else "hse06"))
-    return terms
+
+
+def learned_terms(parts: Ingredients) -> list[Term]:
+    assert parts.model is not None
+    model = parts.model.to(parts.system.device)
+    return [ElectronicDelta(parts.system, model), GeometricDelta(parts.system.crystal, model)]
+
+
+@dataclass(frozen=True)
+class Method:
+    name: str
+    title: str
+    own_terms: tuple[Callable[[Ingredients], list[Term]], ...] = ()
+    hybrid: Hybrid | None = None  # the exact exchange that it computes
+    core_exchange: float = 0.0  # the share of exchange with the atoms' cores that is exact
+    dispersion_parameters: str = "pbe"  # the functional whose D3 parameters it takes
+    takes_metals: bool = False
+    least_reach: float = nonlocal_potential.REACH
+
+    @property
+    def learned(self) -> bool:
+        return learned_terms in self.own_terms
+
+    @property
+    def functional(self) -> str:
+        """PySCF's name for what it computes besides a learned term."""
+        return self.hybrid.functional if self.hybrid else "PBE"
+
+    def reach(self, meshes: Meshes) -> float:
+        """The distance between the ends of two basis functions that its operators still couple."""
+        return self.hybrid.kernel_range(meshes) if self.hybrid else self.least_reach
+
+    def terms(
+        self,
+        system: System,
+        meshes: Meshes,
+        model: DeltaModel | None,
+        corrections: Corrections | None,
+        dispersion: str | None,
+    ) -> list[Term]:
+        crystal, collocation = system.crystal, meshes.collocation(system)
+        species = self.potentials(crystal.species, corrections)
+        electrostatic = hartree, partial(local_potential, species, crystal.kinds)
+        pbe, fine_pbe = (
+            partial(with_cores, species, crystal.kinds, partial(exchange_correlation, "PBE", meshes.shape(x)))
+            for x in (XC_CUTOFF, FINE_XC_CUTOFF)
+        )
+        terms: list[Term] = [
+            Kinetic(system),
+            nonlocal_potential.NonlocalPotential(system, species),
+            Ewald(crystal),
+            DensityFunctionals(collocation, [*electrostatic, pbe], final=[*electrostatic, fine_pbe]),
+        ]
+        for build in self.own_terms:
+            terms += build(Ingredients(system, meshes, collocation, self.hybrid, model))
+        if corrections and any(map(corrections.covers, crystal.species)):
+            terms.append(PlaneWaveCorrection(crystal, corrections))
+        if dispersion:
+            terms.append(Dispersion(crystal, dispersion, self.dispersion_parameters))
+        return terms
+
+    def potentials(
+        self, species: tuple[Species, ...], corrections: Corrections | None
+    ) -> tuple[Species, ...]:
+        if corrections is None:
+            return species
+        return tuple(corrections.corrected(own, self.core_exchange) for own in species)
+
+
+PBE = Method("pbe", "PBE", takes_metals=True)
+HSE06 = Method(
+    "hse06",
+    "HSE06",
+    (hybrid_terms,),
+    Hybrid("HSE06", share=0.25, omega=0.11),
+    core_exchange=0.25,
+    dispersion_parameters="hse06",
+)
+DELTA = Method(
+    "delta",
+    "Δ-KS",
+    (learned_terms,),
+    core_exchange=HSE06.core_exchange,
+    dispersion_parameters=HSE06.dispersion_parameters,
+    least_reach=5.0,
+)
+METHODS = {method.name: method for method in (DELTA, PBE, HSE06)}
+
+
+def method_named(name: object) -> Method:
+    if (method := METHODS.get(str(name).lower())) is None:
+        raise InputError(f"unknown method '{name}': choose from {', '.join(METHODS)}")
+    return method

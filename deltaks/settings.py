@@ -18,10 +18,12 @@ from pyscf.pbc import gto
 
 from deltaks import defaults
 from deltaks.calculation import Options
+from deltaks.corrections import LATEST, Corrections, load_corrections
 from deltaks.engine.kpoints import gamma_centred, spaced
 from deltaks.engine.scf import Convergence, Step
 from deltaks.errors import InputError
 from deltaks.limits import MOST_KPOINTS
+from deltaks.methods import Method, method_named
 from deltaks.model.functional import DeltaModel
 from deltaks.model.storage import load_model
 from deltaks.structures import check_structure
@@ -53,9 +55,19 @@ def build_cell(atoms: Atoms, basis: Any = None, pseudo: Any = None) -> Any:
         raise InputError(f"PySCF cannot find this basis or pseudopotential: {error}") from error
 
 
-def resolve_model(method: str, model: Any) -> Any:
+def resolve_model(method: Method, model: Any) -> Any:
     """The loaded model, if the method uses one."""
-    return load_model(model) if method == "delta" and not isinstance(model, DeltaModel) else model
+    return load_model(model) if method.learned and not isinstance(model, DeltaModel) else model
+
+
+def resolve_corrections(wanted: Any, model: Any) -> Corrections | None:
+    """By default the latest, or those that the model goes with: one stored before they existed has none."""
+    if isinstance(wanted, Corrections):
+        return wanted
+    if not isinstance(wanted, bool | np.bool_ | None):
+        raise InputError(f"corrections must be True or False, not {wanted!r}")
+    edition = model.description.corrections if isinstance(model, DeltaModel) else LATEST
+    return load_corrections(edition if wanted is None else (edition or LATEST) if wanted else 0)
 
 
 def dispersion_name(dispersion: Any) -> str | None:
@@ -83,6 +95,7 @@ class Settings:
     soc: bool = False
     dispersion: str | None = None
     reference_cell: Any = None
+    corrections: Any = None  # True, False, or loaded ones
 
     def __post_init__(self) -> None:
         for name in ("kspacing", "cutoff", "tolerance", "maxiter", "smearing"):
@@ -111,14 +124,23 @@ class Settings:
         return lattice
 
     def options(self, report: Callable[[Step], None] | None = None) -> Options:
-        method = str(self.method).lower()
+        method = method_named(self.method)
         model = resolve_model(method, self.model)
         cutoff = self.cutoff and self.cutoff / Hartree
-        needs_gap, smearing = method != "pbe" or not self.smearing, (self.smearing or 0) / Hartree
+        needs_gap, smearing = not (method.takes_metals and self.smearing), (self.smearing or 0) / Hartree
         convergence = Convergence(self.tolerance, int(self.maxiter), needs_gap, smearing, report)
         device, dispersion = str(self.device).lower(), dispersion_name(self.dispersion)
         return Options(
-            method, model, cutoff, device, self.symmetry, self.extrapolate, convergence, dispersion, self.soc
+            method,
+            model,
+            cutoff,
+            device,
+            self.symmetry,
+            self.extrapolate,
+            convergence,
+            dispersion,
+            self.soc,
+            resolve_corrections(self.corrections, model),
         )
 
     def cell(self, atoms: Atoms, options: Options) -> Any:

@@ -21,6 +21,7 @@ from deltaks.limits import MOST_ATOMS
 TEXT_FORMATS = "cif", "vasp", "extxyz"  # the ones that people edit by hand
 # Older files write symbols in capitals, and ASE would read PB as phosphorus.
 CAPITALS = re.compile(r"\b(CS|RB|NA|PB|SN|GE|AG|IN|SB|BI|CL|BR)(?![A-Za-z])")
+ROUNDED_CHARGE = 0.05  # a net charge below this comes of rounding partial charges
 OVERLAP = 0.55  # atoms closer than this share of their covalent radii overlap
 
 
@@ -39,6 +40,10 @@ def check_structure(atoms: Atoms) -> None:
     _check_distances(atoms)
     if atoms.get_initial_magnetic_moments().any():
         raise InputError("the structure has magnetic moments, and only closed shells are supported")
+    if abs(charge := atoms.get_initial_charges().sum()) > ROUNDED_CHARGE:
+        raise InputError(
+            f"the atoms' initial charges add up to {charge:+.3g}, and only neutral cells are supported"
+        )
     if {"C", "N"} <= (symbols := set(atoms.symbols)) and "H" not in symbols and symbols & {"Cl", "Br", "I"}:
         raise InputError("this halide has C and N but no H: add the organic cation's missing hydrogens")
 

@@ -1,10 +1,14 @@
-"""How far a Δ-KS gap and forces may be from HSE06's: half-widths of 90% intervals, in atomic units."""
+"""How far a Δ-KS gap and forces may be from HSE06's: half-widths of 90% intervals, in atomic units.
+
+They join the model's error against its labels with that of our own HSE06 against other codes' (`outside`).
+"""
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from deltaks.calculation import Calculation
+from deltaks.corrections import Corrections
 from deltaks.engine.eigensolver import Eigensolver
 from deltaks.errors import InputError
 from deltaks.model.uncertainty import Uncertainty
@@ -49,17 +53,40 @@ def _calibration(calculation: Calculation) -> Uncertainty:
     return model.uncertainty
 
 
-def gap_uncertainty(calculation: Calculation) -> float:
+def reaches_other_codes(calculation: Calculation) -> bool:
+    """Whether the intervals are distances from another code's result, and not only from our own."""
+    return _learned_from_other_codes(calculation) or bool(calculation.corrections_edition)
+
+
+def _learned_from_other_codes(calculation: Calculation) -> bool:
+    model = calculation.options.model
+    return model is not None and not model.description.training.get("source", "deltaks").startswith("deltaks")
+
+
+def _engine_errors(calculation: Calculation) -> Corrections | None:
+    """The corrections, if they hold an error that the model's labels did not show."""
+    counted = calculation.corrections_edition and not _learned_from_other_codes(calculation)
+    return calculation.options.corrections if counted else None
+
+
+def gap_uncertainty(calculation: Calculation, outside: bool = True) -> float:
     calibration, edges, top = _calibration(calculation), calculation.edges, calculation.crystal.occupied - 1
     _, states = projected_states(
         calculation, np.array([edges.valence.kpoint, edges.conduction.kpoint]), top + 2
     )
     states = torch.stack([states[..., 0, top], states[..., 1, top + 1]], -1)
     slopes = level_slopes(calculation, states, states)
-    return calibration.gap(slopes[:, 1] - slopes[:, 0], calculation.term(ElectronicDelta).kinds).item()
+    own = calibration.gap(slopes[:, 1] - slopes[:, 0], calculation.term(ElectronicDelta).kinds).item()
+    engine = _engine_errors(calculation) if outside else None
+    return float(np.hypot(own, engine.gap_error)) if engine else own
 
 
-def force_uncertainty(calculation: Calculation) -> np.ndarray:
+def force_uncertainty(calculation: Calculation, outside: bool = True) -> np.ndarray:
     calibration, term = _calibration(calculation), calculation.term(ElectronicDelta)
     distances = term.model.distances(calculation.solution.fields[term], term.kinds)
-    return calibration.forces(distances, term.kinds).cpu().numpy()
+    own = calibration.forces(distances, term.kinds).cpu().numpy()
+    engine = _engine_errors(calculation) if outside else None
+    if engine is None:
+        return own
+    worst = max(engine.force_errors.values())
+    return np.hypot(own, [engine.force_errors.get(symbol, worst) for symbol in calculation.crystal.symbols])

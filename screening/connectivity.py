@@ -15,7 +15,7 @@ _REACH = 4.4  # Å, beyond the longest bond in an octahedron, Cs-I
 _COVALENT = 1.8  # Å: a shorter bond outside the octahedra makes a carbonate, borate or the like
 
 
-def neighbours(atoms: "Atoms", cutoff: float) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+def neighbours(atoms: Atoms, cutoff: float) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """Centre, neighbour, the neighbour's cell, and the vector to it, for all pairs within `cutoff` Å."""
     positions, cell = np.ascontiguousarray(atoms.positions), np.ascontiguousarray(atoms.cell.array)
     i, j, image, distance = find_points_in_spheres(positions, positions, cutoff, np.ones(3, np.int64), cell)
@@ -24,7 +24,7 @@ def neighbours(atoms: "Atoms", cutoff: float) -> tuple[np.ndarray, np.ndarray, n
     return i, j, image.astype(int), positions[j] + image @ cell - positions[i]
 
 
-def octahedral_species(atoms: "Atoms", anions: set[str]) -> frozenset[str]:
+def octahedral_species(atoms: Atoms, anions: set[str]) -> frozenset[str]:
     """The elements on the B site, or none if the structure is not a corner-sharing perovskite."""
     symbols = np.array(atoms.get_chemical_symbols())
     is_anion = np.isin(symbols, list(anions & ANIONS.keys()))

@@ -187,7 +187,7 @@ SETS: dict[str, Callable[[Sites], Columns]] = {
 }
 
 
-def describe(sites: Sites, name: str = "full", structures: "Sequence[Atoms] | None" = None) -> pd.DataFrame:
+def describe(sites: Sites, name: str = "full", structures: Sequence[Atoms] | None = None) -> pd.DataFrame:
     """One row per composition, NaN where it has an error.
 
     The `hybrid` set takes its cell from `structures`, or else is that of touching ions in the ideal cube.
@@ -202,7 +202,7 @@ def describe(sites: Sites, name: str = "full", structures: "Sequence[Atoms] | No
     return pd.DataFrame(values, columns=list(columns))
 
 
-def _cell(atoms: "Atoms", sites: Sites, row: int) -> list[float]:
+def _cell(atoms: Atoms, sites: Sites, row: int) -> list[float]:
     """`CELL`, with the edges scaled to one formula unit so that a supercell changes little."""
     from deltaks.screening.connectivity import neighbours
 

@@ -95,7 +95,7 @@ class Energetics:
         storage.write(path, "energetics", {"targets": TARGETS, **header}, arrays)
 
     @classmethod
-    def load(cls, path: Path) -> "Energetics":
+    def load(cls, path: Path) -> Energetics:
         _, arrays = storage.read(path, "energetics")
         hull, ensemble = Hull(**storage.unnest("hull", arrays)), Ensemble(storage.unnest("network", arrays))
         return cls(hull, ensemble, arrays["widths"], arrays["seen"], arrays["reference"])

@@ -44,7 +44,7 @@ def fit(
     folds: int = 5,
     prune: float = 0.98,
     compare: Sequence[str] = COMPARED_SETS,
-    structures: "Sequence[Atoms] | None" = None,
+    structures: Sequence[Atoms] | None = None,
     formula_column: str | None = None,
     progress: Callable[[str], None] = lambda _: None,
 ) -> Fit:

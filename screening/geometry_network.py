@@ -26,7 +26,7 @@ def _elemental() -> Tensor:
     return torch.tensor(((table - table.mean()) / table.std()).fillna(0).to_numpy(np.float32))
 
 
-def densities(structures: Sequence["Atoms"]) -> Tensor:
+def densities(structures: Sequence[Atoms]) -> Tensor:
     """(atom, irreps): each atom's neighbours in spherical harmonics, for all structures end to end."""
     elemental = _elemental()
     anion = torch.sigmoid(4 * elemental[:, 0] - 4)
@@ -85,7 +85,7 @@ def difficulty(values: np.ndarray, formula: np.ndarray, widths: np.ndarray) -> n
     return np.column_stack([np.log(widths + 0.01), np.log(moved), values[:, 2] > 0.02, formula[:, 4]])
 
 
-def predict(weights: dict[str, np.ndarray], structures: Sequence["Atoms"], formula: np.ndarray) -> np.ndarray:
+def predict(weights: dict[str, np.ndarray], structures: Sequence[Atoms], formula: np.ndarray) -> np.ndarray:
     """(structure, target), before the hull distance and the gap are cut off at zero."""
     network = GeometryNetwork()
     # e3nn's own buffers are left out of the file, so that it outlives changes to them.

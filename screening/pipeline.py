@@ -45,7 +45,7 @@ def screen(
 
 
 def screen_structures(
-    structures: "Sequence[Atoms | InputError]", names: Sequence[str] | None = None, models: Models = ()
+    structures: Sequence[Atoms | InputError], names: Sequence[str] | None = None, models: Models = ()
 ) -> pd.DataFrame:
     """As `screen`, for each structure as it is. `polymorph_rank` 1 is the lowest of its composition."""
     from deltaks.screening import geometry_network

@@ -92,7 +92,7 @@ class Regressor:
         storage.write(Path(path), "regressor", self.header, self.arrays)
 
     @classmethod
-    def load(cls, path: str | Path) -> "Regressor":
+    def load(cls, path: str | Path) -> Regressor:
         """From a model file, or the folder that `deltaks fit` wrote."""
         path = Path(path)
         header, arrays = storage.read(path / "model.safetensors" if path.is_dir() else path, "regressor")

@@ -46,7 +46,7 @@ def parity(axes: Any, true: Any, predicted: Any, name: str) -> None:
     axes.set(xlabel=name, ylabel="predicted")
 
 
-def write_fit(result: "Fit", folder: Path) -> None:
+def write_fit(result: Fit, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     result.model.save(folder / "model.safetensors")
     for name, table in zip(
@@ -85,11 +85,11 @@ def write_fit(result: "Fit", folder: Path) -> None:
         margin.hist(rows.predicted - rows.value, bins=40, orientation="horizontal")
 
 
-def write_explanation(result: "Explanation", folder: Path, waterfall: "Explanation | None" = None) -> None:
+def write_explanation(result: Explanation, folder: Path, waterfall: Explanation | None = None) -> None:
     """The waterfall is that of the first compound of `waterfall`, or else of `result`."""
     import shap
 
-    def for_shap(e: "Explanation") -> Any:
+    def for_shap(e: Explanation) -> Any:
         base = np.full(len(e.values), e.base)
         return shap.Explanation(
             e.values.to_numpy(), base, e.descriptors.to_numpy(), feature_names=list(e.values)

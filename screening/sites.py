@@ -42,7 +42,7 @@ class Sites:
     def __len__(self) -> int:
         return len(self.error)
 
-    def __getitem__(self, rows: Any) -> "Sites":
+    def __getitem__(self, rows: Any) -> Sites:
         return Sites(*(getattr(self, field.name)[rows] for field in fields(self)))
 
     @property

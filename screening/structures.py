@@ -27,7 +27,7 @@ def structure_format(path: Path) -> str | None:
     return _FORMATS.get(suffix, "vasp" if named else None)
 
 
-def read_structures(path: Path) -> "list[Atoms]":
+def read_structures(path: Path) -> list[Atoms]:
     import ase.io
     from ase.io.formats import open_with_compression
 
@@ -43,7 +43,7 @@ def read_structures(path: Path) -> "list[Atoms]":
     return frames
 
 
-def composition(atoms: "Atoms") -> Amounts | InputError:
+def composition(atoms: Atoms) -> Amounts | InputError:
     """What the cell holds, shared sites included, or why it cannot be screened."""
     if not atoms.pbc.all() or atoms.cell.rank < 3:
         return InputError("the structure has no periodic cell")
@@ -64,12 +64,12 @@ def composition(atoms: "Atoms") -> Amounts | InputError:
         return error
 
 
-def is_disordered(atoms: "Atoms") -> bool:
+def is_disordered(atoms: Atoms) -> bool:
     shares = (share for site in atoms.info.get("occupancy", {}).values() for share in site.values())
     return "spacegroup_kinds" in atoms.arrays and any(share < 0.999 for share in shares)
 
 
-def structure_sites(structures: "Sequence[Atoms | InputError]") -> tuple[list[str], Sites, np.ndarray]:
+def structure_sites(structures: Sequence[Atoms | InputError]) -> tuple[list[str], Sites, np.ndarray]:
     """Formulas, sites, and whether each structure is a net of corner-sharing octahedra."""
     sites = assign([s if isinstance(s, InputError) else composition(s) for s in structures])
     formulas, perovskite = [""] * len(sites), np.zeros(len(sites), dtype=bool)

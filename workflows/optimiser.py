@@ -32,6 +32,11 @@ def _move(base: Atoms, other: Atoms) -> np.ndarray:
     return np.append(displacements, np.tensordot(STRAINS, deformation - np.eye(3)))
 
 
+def expected_change(frame: Atoms, ahead: Atoms) -> float:
+    """Of the energy, if `ahead` is the minimum of a parabola through `frame`."""
+    return float(_gradient(frame) @ _move(frame, ahead)) / 2
+
+
 def _moved(base: Atoms, move: np.ndarray, keep_volume: bool) -> Atoms:
     atoms, deformation = base.copy(), np.eye(3) + np.tensordot(move[-6:], STRAINS, 1)
     deformation /= np.linalg.det(deformation) ** (keep_volume / 3)

@@ -29,7 +29,8 @@ def solved(atoms: Atoms, given: dict[str, Any]) -> DeltaKS:
 
 def model_hash(model: DeltaModel) -> str:
     weights = b"".join(tensor.cpu().numpy().tobytes() for tensor in model.state_dict().values())
-    return hashlib.sha256(weights).hexdigest()[:12]
+    edition = b"%d" % model.description.corrections if model.description.corrections else b""
+    return hashlib.sha256(weights + edition).hexdigest()[:12]
 
 
 def record(parameters: dict[str, Any]) -> dict[str, Any]:
@@ -37,7 +38,9 @@ def record(parameters: dict[str, Any]) -> dict[str, Any]:
     options = DeltaKS(**parameters).settings.options()
     stated = {name: value for name, value in parameters.items() if name not in ("device", "progress")}
     stated = {name: value for name, value in stated.items() if value is not getattr(Settings, name)}
-    stated |= {"method": options.method, "dispersion": options.dispersion, "soc": options.soc}
+    stated |= {"method": options.method.name, "dispersion": options.dispersion, "soc": options.soc}
+    if options.corrections is not None:
+        stated["corrections"] = options.corrections.edition
     if options.model is not None:
         stated["model"] = model_hash(options.model)
     return json.loads(to_json(stated))

@@ -10,21 +10,28 @@ from ase import Atoms
 
 from deltaks.errors import InputError
 from deltaks.results import ase_results, spin_orbit_gap, uncertainties
+from deltaks.uncertainty import reaches_other_codes
 from deltaks.workflows.parameters import solved
 
-HEAVY = {"Pb", "Bi"}  # with these, a gap without spin-orbit coupling misleads
+LIGHTEST_COUPLED = 29  # copper; in lighter elements, spin-orbit coupling moves a gap by less than 0.1 eV
 
 
 def single_point(atoms: Atoms, **parameters: Any) -> dict[str, Any]:
     """What `deltaks scf --json` prints. The parameters are the calculator's."""
     start, calculation = time.perf_counter(), solved(atoms, parameters).calculation
     options, results = calculation.options, ase_results(calculation) | uncertainties(calculation)
-    if options.soc or HEAVY & set(atoms.symbols):
+    if options.soc or atoms.numbers.max() >= LIGHTEST_COUPLED:
         with suppress(InputError):  # a potential of the user's choice may have no spin-orbit part
             results |= spin_orbit_gap(calculation)
+    if "band_gap_uncertainty" in results:
+        results["uncertainty_against"] = "other codes" if reaches_other_codes(calculation) else "deltaks"
     return results | {
+        "target": options.model.description.training.get("target", "HSE06")
+        if options.model
+        else options.method.title,
+        "corrections": bool(calculation.corrections_edition),
         "converged": True,
-        "method": options.method,
+        "method": options.method.name,
         "soc": options.soc,
         "dispersion": options.dispersion,
         "formula": atoms.get_chemical_formula("metal"),

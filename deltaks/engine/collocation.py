@@ -9,8 +9,9 @@ import torch
 from torch import Tensor
 
 from deltaks.engine.blocks import Blocks, Grid
+from deltaks.engine.free_atoms import free_atom_density
 from deltaks.engine.geometry import Geometry
-from deltaks.engine.mesh import Shape, resized
+from deltaks.engine.mesh import Shape, Waves, resized
 from deltaks.engine.products import fast_products
 from deltaks.engine.radial import Shells
 from deltaks.engine.sites import batch_size, gather, scatter
@@ -141,8 +142,15 @@ class Collocation:
     system's symmetry, and operators and forces have it only once they are symmetrised.
     """
 
-    def __init__(self, system: System, shape: Shape, coarse: Shape, shortest: float) -> None:
-        self.system, self.shape = system, shape
+    def __init__(
+        self, system: System, shape: Shape, coarse: Shape, shortest: float, exact_atoms: bool
+    ) -> None:
+        self.system, self.shape, self.exact_atoms = system, shape, exact_atoms
+        # The density matrix that is kept off the meshes, and its density.
+        self.atoms: Tensor | float = system.free_atoms if exact_atoms else 0.0
+        self.atoms_density = (
+            free_atom_density(system.crystal, Waves(system.geometry, shape)) if exact_atoms else 0.0
+        )
         if coarse == shape:
             self.levels = [Level(system, shape, system.shells, system.shells)]
         else:
@@ -153,14 +161,14 @@ class Collocation:
     @fast_products()
     def density(self, tiles: Tensor) -> Tensor:
         """ρ(G), as `Waves` lists them."""
-        tiles = tiles.float()
+        tiles = (tiles - self.atoms).float()
         parts = [
             resized(
                 torch.fft.rfftn(level.density(tiles).double(), norm="forward"), level.grid.shape, self.shape
             )
             for level in self.levels
         ]
-        return sum(parts[1:], parts[0])
+        return sum(parts[1:], parts[0]) + self.atoms_density
 
     def _potentials(self, potential: Tensor) -> Iterator[tuple[Level, Tensor]]:
         for level in self.levels:
@@ -175,5 +183,8 @@ class Collocation:
 
     def variations(self, geometry: Geometry, tiles: Tensor, potential: Tensor) -> Iterator[Tensor]:
         """Scalars whose gradients add up to that of `Waves.dot(potential, density)`, at a fixed potential."""
+        if self.exact_atoms:
+            waves = Waves(geometry, self.shape)
+            yield waves.dot(potential, free_atom_density(self.system.crystal, waves))
         for level, values in self._potentials(potential):
-            yield from level.variations(geometry, tiles.float(), values)
+            yield from level.variations(geometry, (tiles - self.atoms).float(), values)

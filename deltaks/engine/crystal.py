@@ -26,12 +26,14 @@ class Crystal:
     @classmethod
     def from_cell(
         cls, cell: Any, tail: Callable[[Sequence[Species]], float], device: str, reduction: np.ndarray
-    ) -> "Crystal":
+    ) -> Crystal:
         if cell.dimension != 3 or cell.cart or cell.charge or cell.has_ecp_soc() or len(cell._ecpbas):
             raise InputError("the cell must be neutral and 3D, with spherical functions and GTH potentials")
         labels = [cell.atom_symbol(atom) for atom in range(cell.natm)]
         _, examples, kinds = np.unique(labels, return_index=True, return_inverse=True)
         species = tuple(Species.from_cell(cell, atom) for atom in examples)
+        if cell.nelectron != cell.atom_charges().sum():
+            raise InputError("cell.nelectron cannot be set: the cell must be neutral")
         lattice = reduction @ cell.lattice_vectors()
         wraps, fractional = np.divmod(cell.atom_coords() @ np.linalg.inv(lattice), 1)
         geometry = Geometry(torch.tensor(lattice, device=device), torch.tensor(fractional, device=device))

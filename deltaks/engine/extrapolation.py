@@ -22,15 +22,15 @@ class Past:
     offsets: np.ndarray
 
     @classmethod
-    def empty(cls, system: System) -> "Past":
+    def empty(cls, system: System) -> Past:
         return cls(system, system.zeros(torch.float32)[None][:0], np.zeros((0, 3 * len(system.crystal) + 9)))
 
-    def including(self, density: Tensor) -> "Past":
+    def including(self, density: Tensor) -> Past:
         """With the system's own density matrix."""
         densities = torch.cat([density.float()[None], self.densities[: REMEMBERED - 1]])
         return Past(self.system, densities, np.pad(self.offsets[: REMEMBERED - 1], ((1, 0), (0, 0))))
 
-    def moved_to(self, system: System) -> "Past":
+    def moved_to(self, system: System) -> Past:
         """Empty, unless `system` has the same atoms a short move away."""
         old, pairs = self.system, system.pairs
         if old.shells is not system.shells or not np.array_equal(old.crystal.kinds, system.crystal.kinds):

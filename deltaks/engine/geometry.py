@@ -42,7 +42,7 @@ class Geometry:
         """`values` on this geometry's device."""
         return torch.as_tensor(values, device=self.lattice.device)
 
-    def differentiable(self) -> "Geometry":
+    def differentiable(self) -> Geometry:
         return Geometry(self.lattice.clone().requires_grad_(), self.fractional.clone().requires_grad_())
 
 
@@ -55,7 +55,7 @@ class Images:
     vector: np.ndarray  # (centre, image, 3): from the centre to the image
 
     @classmethod
-    def around(cls, geometry: Geometry, centres: np.ndarray, radius: float) -> "Images":
+    def around(cls, geometry: Geometry, centres: np.ndarray, radius: float) -> Images:
         """Enough images to hold all within `radius` of each centre (fractional, inside the cell)."""
         lattice, fractional = geometry.numpy()
         shifts = integer_box(cells_within(lattice, radius))

@@ -71,6 +71,11 @@ class Waves:
         )
         return (x[:, None] * (y * strengths)) @ z.T
 
+    def structure_factor_of(self, chosen: np.ndarray) -> Tensor:
+        """Of the atoms in a mask."""
+        atoms = self.geometry.tensor(np.flatnonzero(chosen))
+        return self.structure_factor(torch.ones_like(atoms), atoms)
+
 
 def resized(coefficients: Tensor, old: Shape, new: Shape) -> Tensor:
     """The waves of one mesh on another: those that either cannot hold, or has at its Nyquist, are zero."""

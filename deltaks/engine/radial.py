@@ -10,7 +10,7 @@ import torch
 from scipy.special import spherical_jn
 from torch import Tensor
 
-from deltaks.engine.splines import STEP, FineTable, Spline
+from deltaks.engine.splines import STEP, FineTable
 from deltaks.errors import InputError
 
 WAVE_STEP, CHUNK = 0.06, 50
@@ -81,7 +81,7 @@ class Shells:
     _tables: dict[torch.device, FineTable] = field(default_factory=dict, init=False)
 
     @classmethod
-    def tabulate(cls, species: Sequence[Sequence[Gaussians]], tail: float) -> "Shells":
+    def tabulate(cls, species: Sequence[Sequence[Gaussians]], tail: float) -> Shells:
         lmax = max((f.l for functions in species for f in functions), default=0)
         by_l = [[[f for f in functions if f.l == l] for functions in species] for l in range(lmax + 1)]
         counts = tuple(max(1, *map(len, groups)) for groups in by_l)
@@ -127,5 +127,5 @@ class Shells:
 
     def fine_table(self, device: torch.device) -> FineTable:
         if device not in self._tables:
-            self._tables[device] = FineTable(Spline(self.values[..., : self.length].mT), device)
+            self._tables[device] = FineTable(self.values[..., : self.length], device)
         return self._tables[device]

@@ -74,7 +74,7 @@ def converge(
     """Iterates from a guess at the density matrix, or from free atoms."""
     whole = mesh = Eigensolver(system, system.kpoints), system.weights
     if density is None:
-        density, few = system.atomic_density(), sparse(system.geometry.numpy()[0])
+        density, few = system.normalised(system.free_atoms), sparse(system.geometry.numpy()[0])
         dense = not (convergence.smearing or system.repeats_within(DENSE_REPEAT))
         if dense and 2 * len(few) < len(system.kpoints):
             mesh = Eigensolver(system, few), np.full(len(few), 1 / len(few))
@@ -141,5 +141,6 @@ def forces_and_stress(
     assert geometry.lattice.grad is not None and geometry.fractional.grad is not None
     lattice = system.geometry.lattice
     forces = -geometry.fractional.grad @ lattice.inverse().T
+    forces -= forces.mean(0)  # a net force is the meshes' pull, of a few tenths of a meV/Å
     stress = lattice.T @ geometry.lattice.grad / system.geometry.volume
     return system.symmetrise.forces(forces.cpu().numpy()), system.symmetrise.stress(stress.cpu().numpy())

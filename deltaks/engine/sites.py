@@ -43,7 +43,7 @@ class Sites:
         rows = self.rows[batch, : self.counts[batch].max()]
         return int(rows.max()) // self.size + 1, rows
 
-    def elements(self, batch: np.ndarray, other: "Sites", others: np.ndarray) -> Tensor:
+    def elements(self, batch: np.ndarray, other: Sites, others: np.ndarray) -> Tensor:
         """Where the (site, row, row of `other`'s sites) blocks of a batch lie in the flattened tiles."""
         pairs, tensor = self.system.pairs, self.system.geometry.tensor
         image, slot = np.divmod(other.select(others)[1], self.size)

@@ -36,9 +36,11 @@ class Species:
     local_coefficients: tuple[float, ...]
     projectors: tuple[Gaussians, ...]
     couplings: tuple[tuple[tuple[float, ...], ...], ...]  # h_ij of each l
+    # The height and width of a Gaussian that stands for the core's density in exchange and correlation.
+    core: tuple[float, float] | None = None
 
     @classmethod
-    def from_cell(cls, cell: Any, atom: int) -> "Species":
+    def from_cell(cls, cell: Any, atom: int) -> Species:
         label = cell.atom_symbol(atom)
         symbol = cell.atom_pure_symbol(atom)
         potential = (cell._pseudo or {}).get(label) or (cell._pseudo or {}).get(symbol)

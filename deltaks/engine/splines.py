@@ -1,6 +1,8 @@
 """Interpolation in radial tables."""
 
+import numpy as np
 import torch
+from scipy.interpolate import make_interp_spline
 from torch import Tensor
 
 STEP, FINE_STEP = 0.04, 0.005
@@ -29,24 +31,37 @@ class Spline:
 
 
 class FineTable:
-    """A spline resampled for meshes: single precision, and quadratic in r² over each FINE_STEP."""
+    """Even functions resampled for meshes: single precision, and cubic in r² over each FINE_STEP.
 
-    def __init__(self, spline: Spline, device: torch.device) -> None:
-        self.length = round((spline.length - 1) * STEP / FINE_STEP)
-        knots = torch.arange(self.length, dtype=torch.float64)
-        widths, kinds = 2 * knots + 1, torch.arange(spline.kinds)[:, None]
-        low, middle, high = (
-            spline(FINE_STEP * (knots**2 + share * widths).sqrt().expand(spline.kinds, -1), kinds)
-            for share in (0, 0.5, 1)
+    Near a nucleus the mesh's points pull on it with hundreds of hartree per bohr, which cancel. Forces
+    are smooth only if the slopes are good to one part in a million, which takes a spline of high order.
+    """
+
+    def __init__(self, values: Tensor, device: torch.device) -> None:
+        """`values` is (kind, channel, radius), on multiples of STEP."""
+        count = values.shape[-1]
+        self.length = round((count - 1) * STEP / FINE_STEP)
+        mirrored = np.concatenate([values.numpy()[..., :0:-1], values.numpy()], -1)
+        spline = make_interp_spline(STEP * np.arange(1 - count, count), mirrored, k=7, axis=-1)
+        knots, shares = np.arange(self.length)[:, None], np.linspace(0, 1, 4)
+        widths = 2.0 * knots + 1
+        samples = spline(FINE_STEP * np.sqrt(knots**2 + shares * widths))
+        table = samples @ np.linalg.inv(np.vander(shares, increasing=True)).T / widths ** np.arange(4)
+        table[..., -1, :] = 0  # for all points past the end
+        self.table = (
+            torch.tensor(table).permute(3, 1, 0, 2).flatten(0, 1).flatten(1).to(device, torch.float32)
         )
-        parts = low, (4 * middle - 3 * low - high) / widths, 2 * (low + high - 2 * middle) / widths**2
-        self.table = torch.cat(parts).flatten(1).to(device, torch.float32)
 
     def __call__(self, squares: Tensor, kind: Tensor, slope: bool = False) -> list[Tensor]:
         """Values (channel, …) at `squares` of r / FINE_STEP and, if asked for, their slopes in those."""
         squares = squares.clamp(0, (self.length - 1) ** 2)
         knot = squares.sqrt().floor_()
         rows = self.table.index_select(1, knot.long().add_(kind * self.length).view(-1))
-        (c0, c1, c2), t = rows.view(3, -1, *squares.shape), squares.addcmul_(knot, knot, value=-1)
-        c0.addcmul_(c1.addcmul_(c2, t), t)
-        return [c0, c1.addcmul_(c2, t)] if slope else [c0]
+        coefficients, t = rows.view(4, -1, *squares.shape), squares.addcmul_(knot, knot, value=-1)
+        return cubic(coefficients, t, slope)
+
+
+def cubic(c: Tensor, x: Tensor, slope: bool = True) -> list[Tensor]:
+    """The value of Σ c[n] xⁿ and, if asked for, its slope. Overwrites `c`."""
+    value = c[0].addcmul_(c[1].addcmul_(c[2].addcmul_(c[3], x), x), x)
+    return [value, c[1].addcmul_(c[2].addcmul_(c[3], x), x)] if slope else [value]

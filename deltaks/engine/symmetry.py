@@ -30,11 +30,11 @@ class Operations:
     translations: np.ndarray
 
     @classmethod
-    def identity(cls) -> "Operations":
+    def identity(cls) -> Operations:
         return cls(np.eye(3, dtype=int)[None], np.zeros((1, 3)))
 
     @classmethod
-    def of(cls, geometry: Geometry, kinds: np.ndarray) -> "Operations":
+    def of(cls, geometry: Geometry, kinds: np.ndarray) -> Operations:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", DeprecationWarning)  # spglib announces its next error style
             found = spglib.get_symmetry((*geometry.numpy(), kinds), symprec=TOLERANCE)  # type: ignore[arg-type]
@@ -43,7 +43,7 @@ class Operations:
         rotations, first = np.unique(found["rotations"], axis=0, return_index=True)
         return cls(rotations, found["translations"][first])
 
-    def reduce(self, kpoints: np.ndarray) -> tuple["Operations", np.ndarray, np.ndarray]:
+    def reduce(self, kpoints: np.ndarray) -> tuple[Operations, np.ndarray, np.ndarray]:
         """The operations that map `kpoints` onto themselves, the irreducible points, and each one's own."""
         count, turned = len(kpoints), kpoints @ self.rotations
         forward, backward = match(kpoints, turned), match(kpoints, -turned)

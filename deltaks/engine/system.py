@@ -56,9 +56,10 @@ class System:
     def normalised(self, density: Tensor) -> Tensor:
         return density * (self.crystal.electrons / (density * self.overlap).sum())
 
-    def atomic_density(self) -> Tensor:
+    @cached_property
+    def free_atoms(self) -> Tensor:
         """The density matrix of free atoms."""
         crystal, density = self.crystal, self.zeros()
         filled = np.array([s.occupations(self.shells) for s in crystal.species])[crystal.kinds]
         density[self.pairs.on_site] = self.geometry.tensor(filled).diag_embed()
-        return self.normalised(density)
+        return density

@@ -13,7 +13,7 @@ USUAL_SHARE, LARGEST_SHARE = 0.1, 0.5  # of the last change in their operator, t
 class Tangent:
     """Their value and slope at one density matrix, and their curvature along the way from the `last` one."""
 
-    def __init__(self, terms: Sequence[Term], density: Tensor, last: "Tangent | None" = None) -> None:
+    def __init__(self, terms: Sequence[Term], density: Tensor, last: Tangent | None = None) -> None:
         parts = [term.energy_and_operator(term.field(density)) for term in terms]
         self.energy, self.tiles = (torch.stack(part).sum(0) for part in zip(*parts, strict=True))
         self.density, self.curved = density, last is not None

@@ -37,10 +37,11 @@ class Description:
     architecture: str = "polynomial"  # of the electronic part; or "deepks"
     cross: bool = False  # whether the polynomial sees the blocks between different l
     samples: int = 0  # of the weights, for the uncertainty; none if it is not calibrated
+    corrections: int = 0  # the edition of the fixed corrections that it is used with; 0 for none
     training: dict[str, Any] = field(default_factory=dict)  # the labels' keys and the fit's settings
 
     @classmethod
-    def from_json(cls, data: dict[str, Any]) -> "Description":
+    def from_json(cls, data: dict[str, Any]) -> Description:
         projectors = Projectors(**data["projectors"] | {"exponents": tuple(data["projectors"]["exponents"])})
         nested: dict[str, Any] = {"projectors": projectors, "network": Network(**data["network"])}
         nested["elements"] = tuple(data["elements"])

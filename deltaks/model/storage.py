@@ -13,7 +13,7 @@ from deltaks.model.catalog import DESCRIPTION, locate
 from deltaks.model.description import Description
 from deltaks.model.functional import DeltaModel
 
-FORMAT = 2  # it only adds fields to format 1, whose defaults describe such a model
+FORMAT = 3  # each only adds fields, whose defaults describe a model of an earlier one
 WEIGHTS = "model.safetensors"
 
 

@@ -23,8 +23,14 @@ class DensityFunctionals(Term):
     """Its field is the real and imaginary parts of ρ(G)."""
 
     def __init__(
-        self, collocation: Collocation, functionals: Sequence[Functional], expensive: bool = False
+        self,
+        collocation: Collocation,
+        functionals: Sequence[Functional],
+        expensive: bool = False,
+        final: Sequence[Functional] = (),
     ) -> None:
+        """`final` are more exact forms of the `functionals`, for the energy and its derivatives alone."""
+        self.final = final or functionals
         self.collocation, self.functionals, self.expensive = collocation, functionals, expensive
         self.waves = waves = Waves(collocation.system.geometry, collocation.shape)
         self.parts = [functional(waves) for functional in functionals]
@@ -47,21 +53,25 @@ class DensityFunctionals(Term):
         return torch.view_as_real(self.collocation.density(density))
 
     def energy(self, field: Tensor) -> Tensor:
-        return self._total(self.parts, field)
+        return self._total([functional(self.waves) for functional in self.final], field)
 
     def energy_and_operator(self, field: Tensor) -> tuple[Tensor, Tensor]:
+        energy, operator = self._as_in_the_scf(field)
+        return energy if self.final is self.functionals else self.energy(field), operator
+
+    def _as_in_the_scf(self, field: Tensor) -> tuple[Tensor, Tensor]:
         with torch.enable_grad():
             field = field.detach().requires_grad_()
-            energy = self.energy(field)
+            energy = self._total(self.parts, field)
             (gradient,) = torch.autograd.grad(energy, field)
         return energy.detach(), self.collocation.operator(self._potential(gradient))
 
     def operator(self, field: Tensor) -> Tensor:
-        return self.energy_and_operator(field)[1]
+        return self._as_in_the_scf(field)[1]
 
     def variations(self, geometry: Geometry, density: Tensor, field: Tensor) -> Iterator[Tensor]:
         waves, field = Waves(geometry, self.waves.shape), field.detach().requires_grad_()
-        yield self._total([functional(waves) for functional in self.functionals], field)
+        yield self._total([functional(waves) for functional in self.final], field)
         assert field.grad is not None  # the caller's backward pass has left the potential there
         yield from self.collocation.variations(geometry, density, self._potential(field.grad))
 

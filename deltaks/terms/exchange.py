@@ -1,11 +1,12 @@
-"""HSE06's share of short-range exact exchange.
+"""A screened hybrid's share of short-range exact exchange.
 
 The kernel is split by distance into layers. Only the nearest needs a fine mesh, and it has few pairs.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
@@ -13,12 +14,12 @@ from torch import Tensor
 
 from deltaks.engine.fock import PairSum
 from deltaks.engine.geometry import Geometry, integer_box
+from deltaks.engine.meshes import Meshes
 from deltaks.engine.radial import fade
 from deltaks.engine.smoothing import low_pass
 from deltaks.engine.system import System
 from deltaks.engine.term import Term
 
-OMEGA, SHARE = 0.11, 0.25
 BOX = 32  # points a side of the mesh on which the kernel's singularity is smoothed
 SPLIT = 0.3  # in 1 / mesh step: erfc(SPLIT r)/r fits that mesh, and the rest of 1/r needs no smoothing
 
@@ -47,7 +48,7 @@ def screened_coulomb(q2: Tensor, omega: float) -> Tensor:
     return -4 * math.pi * torch.expm1(-q2 / (4 * omega**2)) / q2
 
 
-def band_limited_kernel(steps: Tensor, displacements: Tensor, r: Tensor) -> Tensor:
+def band_limited_kernel(steps: Tensor, displacements: Tensor, r: Tensor, omega: float) -> Tensor:
     """erfc(ωr)/r at mesh points, without the waves that the mesh cannot hold."""
     volume = steps.det().abs()
     split = SPLIT / volume.item() ** (1 / 3)
@@ -58,7 +59,25 @@ def band_limited_kernel(steps: Tensor, displacements: Tensor, r: Tensor) -> Tens
     spectrum = screened_coulomb(((waves - shortest) @ reciprocal).square().sum(1), split)
     core = torch.fft.ifftn(spectrum.view(BOX, BOX, BOX)).real / volume
     core = core[tuple((displacements % BOX).T)] * (displacements.abs() < BOX // 2).all(1)
-    return core + (torch.erf(split * r) - torch.erf(OMEGA * r)) / r
+    return core + (torch.erf(split * r) - torch.erf(omega * r)) / r
+
+
+@dataclass(frozen=True)
+class Hybrid:
+    """Exact exchange with the interaction share · erfc(ωr)/r."""
+
+    functional: str  # libxc's name for the semilocal part that goes with it
+    share: float
+    omega: float  # in 1/bohr
+
+    def interaction(self, r: Tensor) -> Tensor:
+        return self.share * torch.erfc(self.omega * r) / r
+
+    def kernel_range(self, meshes: Meshes) -> float:
+        """Where the kernel may end. With fewer k-points the crystal is smaller, and the tail counts more."""
+        r = torch.arange(40, SHORTEST_RANGE - RANGE_FADE / 2, -0.5)
+        lost = 4 * math.pi / meshes.crystal_volume * (0.5 * r * r * self.interaction(r)).cumsum(0)
+        return r[lost < RANGE_ERROR].min().item() + RANGE_FADE / 2
 
 
 @dataclass(frozen=True)
@@ -70,25 +89,16 @@ class Layer:
     outer: Window
     smoothing: Window = SMOOTHING
 
-    def kernel(self, steps: Tensor, displacements: Tensor) -> Tensor:
+    def kernel(self, hybrid: Hybrid, steps: Tensor, displacements: Tensor) -> Tensor:
         r = ((displacements.to(steps) @ steps).square().sum(1) + 1e-20).sqrt()
         if self.inner is None:
-            values = band_limited_kernel(steps, displacements, r) * inside(r, self.outer)
-        else:
-            values = torch.erfc(OMEGA * r) / r * (inside(r, self.outer) - inside(r, self.inner))
-        return -SHARE / 4 * values
+            values = hybrid.share * band_limited_kernel(steps, displacements, r, hybrid.omega)
+            return -values * inside(r, self.outer) / 4
+        return -hybrid.interaction(r) * (inside(r, self.outer) - inside(r, self.inner)) / 4
 
 
-def kernel_range(crystal_volume: float) -> float:
-    """Where the kernel may end. With fewer k-points the crystal is smaller, and the tail counts more."""
-    r = torch.arange(40, SHORTEST_RANGE - RANGE_FADE / 2, -0.5)
-    lost = SHARE * 4 * math.pi / crystal_volume * (0.5 * r * torch.erfc(OMEGA * r)).cumsum(0)
-    return r[lost < RANGE_ERROR].min().item() + RANGE_FADE / 2
-
-
-def layers(cutoff: float, radius: float) -> list[Layer]:
-    """For basis functions whose density needs `cutoff`, and a kernel that ends at `radius`."""
-    step = math.pi / math.sqrt(2 * cutoff)
+def layers(hybrid: Hybrid, meshes: Meshes) -> list[Layer]:
+    step, radius = math.pi / math.sqrt(2 * meshes.basis_cutoff), hybrid.kernel_range(meshes)
     near, middle, far = (min(max(n * step, least), most) for n, least, most in SPACINGS)
     first, second = (
         (NEAR[0] * middle, max(NEAR[1] * middle, SHORTEST_NEAR)),
@@ -109,19 +119,19 @@ def layers(cutoff: float, radius: float) -> list[Layer]:
 class ExactExchange(Term):
     expensive = True
 
-    def __init__(self, system: System, layers: Sequence[Layer], lattice: np.ndarray) -> None:
-        """The meshes are chosen for this `lattice`."""
-        self.system, self.outer = system, layers[-1].outer
+    def __init__(self, system: System, hybrid: Hybrid, meshes: Meshes) -> None:
+        parts = layers(hybrid, meshes)
+        self.system, self.hybrid, self.outer = system, hybrid, parts[-1].outer
         self.sums = [
             PairSum(
                 system,
                 low_pass(system.shells, *(math.pi / layer.spacing * x for x in layer.smoothing)),
-                lattice,
+                meshes.lattice,
                 layer.spacing,
-                layer.kernel,
+                partial(layer.kernel, hybrid),
                 layer.outer[1],
             )
-            for layer in layers
+            for layer in parts
         ]
         cells, repeats = system.repeats(self.outer[1])
         self.cells, self.repeats = system.geometry.tensor(cells * 1.0), system.geometry.tensor(2 * repeats)
@@ -130,7 +140,7 @@ class ExactExchange(Term):
     def _madelung(self, geometry: Geometry) -> Tensor:
         """A coarse k-mesh repeats each electron's hole. This undoes that, as PySCF's exxdiv="ewald" does."""
         r = (self.cells @ geometry.lattice).norm(dim=1)
-        return SHARE * (self.repeats * torch.erfc(OMEGA * r) / r * inside(r, self.outer)).sum()
+        return (self.repeats * self.hybrid.interaction(r) * inside(r, self.outer)).sum()
 
     def field(self, density: Tensor) -> Tensor:
         return density

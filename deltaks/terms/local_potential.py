@@ -1,13 +1,12 @@
 """The local part of the GTH pseudopotentials."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from deltaks.engine.crystal import Crystal
 from deltaks.engine.mesh import Waves
 from deltaks.engine.species import Species
 
@@ -25,10 +24,11 @@ def form_factor(species: Species, waves: Waves) -> Tensor:
     return (short + long) * torch.exp(-x / 2)
 
 
-def local_potential(crystal: Crystal, waves: Waves) -> Callable[[Tensor], Tensor]:
+def local_potential(
+    species: Sequence[Species], kinds: np.ndarray, waves: Waves
+) -> Callable[[Tensor], Tensor]:
+    """`kinds` is each atom's index in `species`."""
     potential = waves.squares.new_zeros(())
-    for kind, species in enumerate(crystal.species):
-        atoms = waves.geometry.tensor(np.flatnonzero(crystal.kinds == kind))
-        structure = waves.structure_factor(torch.ones_like(atoms), atoms)
-        potential = potential + form_factor(species, waves) * structure
+    for kind, own in enumerate(species):
+        potential = potential + form_factor(own, waves) * waves.structure_factor_of(kinds == kind)
     return lambda density: waves.dot(density, potential)

@@ -32,9 +32,9 @@ def separable(
 
 
 class NonlocalPotential(Linear):
-    def __init__(self, system: System) -> None:
+    def __init__(self, system: System, species: tuple[Species, ...]) -> None:
         self.projection, self.couplings = separable(
-            system, system.crystal.species, lambda l: np.eye(2 * l + 1), torch.float64
+            system, species, lambda l: np.eye(2 * l + 1), torch.float64
         )
         super().__init__(self.projection.operator(self.couplings))
 

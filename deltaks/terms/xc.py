@@ -12,6 +12,7 @@ from torch import Tensor
 
 from deltaks.engine.mesh import Shape, Waves, resized
 from deltaks.engine.sites import batch_size
+from deltaks.engine.splines import cubic
 
 # The energy density over ρ^(4/3) is a bicubic in each cell of a table in ln ρ and t = s / (1 + s), where s is
 # the reduced gradient. HSE06's energy has a small step at s = 1, which lies between two cells.
@@ -36,12 +37,6 @@ def _table(functional: str, device: torch.device) -> Tensor:
     return torch.tensor(np.ascontiguousarray(table), dtype=torch.float32, device=device)
 
 
-def _cubic(c: Tensor, x: Tensor) -> tuple[Tensor, Tensor]:
-    """The value and slope of Σ c[n] xⁿ. Overwrites `c`."""
-    c[0].addcmul_(c[1].addcmul_(c[2].addcmul_(c[3], x), x), x)
-    return c[0], c[1].addcmul_(c[2].addcmul_(c[3], x), x)
-
-
 def energy_density(table: Tensor, fields: Tensor, derivatives: Tensor) -> Tensor:
     """At points with (ρ, ∇ρ) = `fields`. Writes its derivatives with respect to those."""
     density, gradient = fields[0].clamp(min=math.exp(LOWEST)), fields[1:]
@@ -51,8 +46,8 @@ def energy_density(table: Tensor, fields: Tensor, derivatives: Tensor) -> Tensor
     x, y = (logarithm - LOWEST).mul_(DENSITY_CELLS / (HIGHEST - LOWEST)), t * GRADIENT_CELLS
     row, column = x.floor().clamp_(0, DENSITY_CELLS - 1), y.floor().clamp_(max=GRADIENT_CELLS - 1)
     cell = torch.add(column, row, alpha=GRADIENT_CELLS).nan_to_num_().long()
-    values, slopes = _cubic(table.index_select(1, cell).view(4, 4, -1), y.sub_(column))
-    (value, by_x), by_t = _cubic(values, x.sub_(row)), _cubic(slopes, x)[0].mul_(1 - t)
+    values, slopes = cubic(table.index_select(1, cell).view(4, 4, -1), y.sub_(column))
+    (value, by_x), by_t = cubic(values, x.sub_(row)), cubic(slopes, x, slope=False)[0].mul_(1 - t)
     root *= fields[0] > math.exp(LOWEST)
     by_x.mul_(DENSITY_CELLS / (HIGHEST - LOWEST)).add_(value, alpha=4 / 3)
     torch.mul(by_x.addcmul_(by_t, t, value=-4 / 3 * GRADIENT_CELLS), root, out=derivatives[0])

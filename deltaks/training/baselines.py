@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import mode
 from typing import Any
 
 import numpy as np
@@ -43,13 +44,17 @@ class Baselines:
     elements: list[str]
     lines: dict[str, list[float]]  # for each quantity, the slope and then the intercepts
     energy_zeros: list[float]  # without these, PBE's energies could not be compared at all
+    corrections: int = 0  # the edition in the labels that gave those zeros
 
     @classmethod
-    def fit(cls, labels: Sequence[Label], elements: Sequence[str], source: str) -> "Baselines":
-        """Energies come from one `source`, whose zeros they take."""
+    def fit(cls, labels: Sequence[Label], elements: Sequence[str], source: str) -> Baselines:
+        """Energies come from one `source`, whose zeros they take, and its commonest corrections."""
+        own = [label for label in labels if label.provenance.source.startswith(source)]
+        edition = mode(label.provenance.corrections for label in own)
+        own = [label for label in own if label.provenance.corrections == edition]
 
         def regress(name: str) -> tuple[np.ndarray, np.ndarray]:
-            used = [l for l in labels if name != "energy" or l.provenance.source.startswith(source)]
+            used = own if name == "energy" else labels
             pbe, hse06 = ([quantities(l, getattr(l, m))[name] for l in used] for m in ("pbe", "hse06"))
             rows = [
                 np.column_stack([x, _intercepts(name, l, len(x), elements)])
@@ -61,7 +66,7 @@ class Baselines:
         lines = {name: np.linalg.lstsq(*regress(name), rcond=1e-10)[0].tolist() for name in QUANTITIES}
         design, target = regress("energy")
         zeros = np.linalg.lstsq(design[:, 1:], target - design[:, 0], rcond=1e-10)[0]
-        return cls(list(elements), lines, zeros.tolist())
+        return cls(list(elements), lines, zeros.tolist(), edition)
 
     def pbe(self, label: Label) -> dict[str, np.ndarray]:
         values = quantities(label, label.pbe)

@@ -10,9 +10,10 @@ import torch
 from ase import Atoms
 from ase.units import Bohr
 
+from deltaks.bonds import HALOGENS, bond_name, bonds_of
+from deltaks.corrections import LATEST
 from deltaks.engine.geometry import Geometry
 from deltaks.errors import InputError
-from deltaks.halogens import halogen_bond
 from deltaks.model.description import Description, Network
 from deltaks.model.electronic import Polynomial
 from deltaks.model.functional import DeltaModel
@@ -53,6 +54,14 @@ def _geometry(atoms: Atoms) -> Geometry:
     return Geometry(torch.tensor(atoms.cell[:] / Bohr), torch.tensor(atoms.get_scaled_positions()))
 
 
+def known_bonds(labels: Sequence[Label], before: dict[str, Any]) -> dict[str, Any]:
+    """The record of the kinds of bond in these labels, and in those of a model that was trained `before`."""
+    bonds = {bond for label in labels for bond in bonds_of(_geometry(label.atoms), list(label.atoms.symbols))}
+    if "bonds" in before:
+        return {"bonds": sorted({*before["bonds"], *map(bond_name, bonds)})}
+    return {"halogen_bonds": bool(before.get("halogen_bonds")) or any(bond <= HALOGENS for bond in bonds)}
+
+
 def describe(
     labels: Sequence[Label], architecture: str, start: DeltaModel | None, recipe: Any
 ) -> Description:
@@ -71,15 +80,13 @@ def describe(
         "masked": masked(labels),
         "labels": sorted(label.key for label in labels),
     }
-    training["halogen_bonds"] = bool(start and start.description.training.get("halogen_bonds")) or any(
-        halogen_bond(_geometry(label.atoms), label.atoms.numbers) for label in labels
-    )
+    training |= known_bonds(labels, start.description.training if start else {"bonds": []})
     training["baselines"] = asdict(Baselines.fit(labels, sorted(fingerprints), training["source"]))
     if start is None:
         network = WITH_MOLECULES if {"H", "C", "N", "O"} & set(fingerprints) else Network()
         return Description(
             tuple(sorted(fingerprints)), first.basis, first.pseudo, fingerprints, network=network,
-            architecture=architecture, cross=True, training=training,
+            architecture=architecture, cross=True, corrections=LATEST, training=training,
         )  # fmt: skip
     old = start.description
     if old.architecture != "polynomial" or architecture != "polynomial":
@@ -91,8 +98,14 @@ def describe(
             f"{', '.join(new)} cannot be added to a model of {target} from {first.target} labels"
         )
     training["inherited"] = sorted({*old.training["labels"], *old.training.get("inherited", [])})
+    # What a model learned from another code holds all that its own corrections left out.
+    imported = not all(source.startswith(OWN_SOURCE) for source in old.training.get("sources", ()))
     return replace(
-        old, elements=old.elements + new, fingerprints=old.fingerprints | fingerprints, training=training
+        old,
+        corrections=old.corrections if imported else LATEST,
+        elements=old.elements + new,
+        fingerprints=old.fingerprints | fingerprints,
+        training=training,
     )
 
 

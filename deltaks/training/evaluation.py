@@ -6,13 +6,13 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from ase.units import GPa
+from ase.units import Bohr, GPa, Hartree
 
+from deltaks import uncertainty
 from deltaks.engine.scf import gap_of
 from deltaks.errors import ConvergenceError, DeltaKSError
 from deltaks.jobs import Runner, in_order, serial
 from deltaks.model.functional import DeltaModel
-from deltaks.results import uncertainties
 from deltaks.training.baselines import QUANTITIES, Baselines, quantities
 from deltaks.training.labelling import result_of
 from deltaks.training.labels import OWN_SOURCE, Label
@@ -92,10 +92,26 @@ def predict(model: DeltaModel, device: str, label: Label) -> Values:
     if label.provenance.imported and len(result.bands):  # another code's gap is that on its own k-points
         result = replace(result, gap=gap_of(result.bands, label.occupied))
     values = quantities(label, result)
-    if found := uncertainties(calculation):
-        values["gap interval"] = np.array([found["band_gap_uncertainty"]])
-        values["forces interval"] = found["force_uncertainty"].repeat(3)
+    if uncertainty.is_calibrated(calculation):
+        outside = label.provenance.imported  # our own labels share the errors of our HSE06
+        values["gap interval"] = np.array([uncertainty.gap_uncertainty(calculation, outside) * Hartree])
+        values["forces interval"] = (
+            uncertainty.force_uncertainty(calculation, outside).repeat(3) * Hartree / Bohr
+        )
     return values
+
+
+def _align(values: dict[str, list[Values]], method: str, labels: Sequence[Label], which: list[int]) -> None:
+    """Takes each element's zero of energy out of a method's errors on some of the labels."""
+    if not which:
+        return
+    origins = [f"{labels[i].provenance.source} {labels[i].provenance.corrections}" for i in which]
+    design = offset_design([labels[i].atoms.numbers for i in which], origins)[0]
+    errors = np.array([values[method][i]["energy"] - values["hse06"][i]["energy"] for i in which])
+    known = np.isfinite(errors).all(1)
+    zeros = np.linalg.lstsq(design[known], errors[known], rcond=1e-8)[0]
+    for i, shift in zip(which, design @ zeros, strict=True):
+        values[method][i]["energy"] = values[method][i]["energy"] - shift
 
 
 def compare(
@@ -116,15 +132,15 @@ def compare(
         "pbe": [baselines.pbe(label) for label in labels],
     }
     own = training.get("source", f"{OWN_SOURCE} 0.1")
-    other = [i for i, l in enumerate(labels) if l.provenance.source != own and np.isfinite(l.hse06.energy)]
-    sources = [labels[i].provenance.source for i in other]
-    design = offset_design([labels[i].atoms.numbers for i in other], sources)[0]
-    for method in METHODS if other else ():
-        errors = [values[method][i]["energy"] - values["hse06"][i]["energy"] for i in other]
-        known = np.isfinite(errors).all(1)
-        zeros = np.linalg.lstsq(design[known], np.array(errors)[known], rcond=1e-8)[0]
-        for i, shift in zip(other, design @ zeros, strict=True):
-            values[method][i]["energy"] = values[method][i]["energy"] - shift
+    energies = {i: l.provenance for i, l in enumerate(labels) if np.isfinite(l.hse06.energy)}
+    foreign = [i for i, origin in energies.items() if origin.source != own]
+    _align(values, "delta", labels, foreign)
+    for method in "line", "pbe":  # their zeros also depend on the fixed corrections
+        others = [
+            i for i, origin in energies.items() if i in foreign or origin.corrections != baselines.corrections
+        ]
+        _align(values, method, labels, others)
+    sources = [labels[i].provenance.source for i in foreign]
     trained = {*training["labels"], *training.get("inherited", [])}
     return Evaluation(
         labels, values, sum(label.key in trained for label in labels), failed, sorted(set(sources))

@@ -48,7 +48,7 @@ class Remainder:
     source: str
 
     @classmethod
-    def of(cls, calculation: Calculation, label: Label) -> "Remainder":
+    def of(cls, calculation: Calculation, label: Label) -> Remainder:
         term, model = calculation.term(GeometricDelta), calculation.term(ElectronicDelta).model
         density = calculation.solution.fields[calculation.term(ElectronicDelta)]
         found, target = derivatives(calculation), label.hse06
@@ -62,6 +62,11 @@ class Remainder:
             stress=voigt_6_to_full_3x3_stress(target.stress - found["stress"]) * Bohr**3 / Hartree,
             source=label.provenance.source,
         )  # fmt: skip
+
+
+def _edge_gradients(features: Tensor, vectors: Tensor) -> Tensor:
+    """(edge, axis, feature), for features (edge, feature) that each depend on their own edge alone."""
+    return torch.stack([torch.autograd.grad(f.sum(), vectors, retain_graph=True)[0] for f in features.T], 2)
 
 
 class Batch:
@@ -83,14 +88,13 @@ class Batch:
         self.surroundings = network.surroundings(
             self.vectors, self.centres, self.kinds[self.others], len(self.kinds)
         )
-        slopes = []
-        for axis in torch.eye(3, device=self.vectors.device):
-            (radial, y), (d_radial, d_y) = torch.func.jvp(
-                network.edge_features, (self.vectors,), (axis.expand_as(self.vectors),)
-            )  # type: ignore[misc]
-            slopes.append((d_radial[:, :, None] * y[:, None] + radial[:, :, None] * d_y[:, None]).flatten(1))
+        vectors = self.vectors.clone().requires_grad_()
+        radial, y = network.edge_features(vectors)
+        d_radial, d_y = (_edge_gradients(part, vectors) for part in (radial, y))
+        radial, y = radial.detach()[:, None, :, None], y.detach()[:, None, None]
+        slopes = (d_radial[..., None] * y + radial * d_y[:, :, None]).flatten(2)
         self.slopes, self.rows = (
-            torch.stack(slopes, 1),
+            slopes,
             self.centres * len(network.offsets) + self.kinds[self.others],
         )
         self.volumes, self.stresses = (

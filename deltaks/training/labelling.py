@@ -15,6 +15,7 @@ from deltaks.calculation import Calculation
 from deltaks.engine.kpoints import gamma_centred, spaced
 from deltaks.errors import DeltaKSError
 from deltaks.jobs import Runner, serial
+from deltaks.methods import HSE06
 from deltaks.results import ase_results
 from deltaks.settings import Settings
 from deltaks.training.labels import Label, LabelStore, Provenance, Result, label_key
@@ -43,6 +44,7 @@ def provenance_of(calculation: Calculation, settings: Settings) -> Provenance:
         fingerprints={species.symbol: species.fingerprint for species in calculation.crystal.species},
         cutoff=calculation.meshes.cutoff * Hartree,
         version=version("deltaks"),
+        corrections=calculation.corrections_edition,
     )
 
 
@@ -51,7 +53,7 @@ def compute_label(atoms: Atoms, settings: Settings) -> Label:
     cell, kpoints = settings.cell(atoms, options), settings.kpoints(atoms)
     pbe = Calculation(cell, kpoints, options)
     pbe.solve()
-    hse06 = Calculation(cell, kpoints, replace(options, method="hse06"), pbe.restart)
+    hse06 = Calculation(cell, kpoints, replace(options, method=HSE06), pbe.restart)
     hse06.solve()
 
     mesh = gamma_centred(2 * spaced(minkowski_reduce(atoms.cell[:])[0], 2 * BAND_SPACING))

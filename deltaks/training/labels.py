@@ -13,7 +13,7 @@ from ase.calculators.singlepoint import SinglePointCalculator
 from deltaks.database import connect
 from deltaks.errors import InputError
 
-FORMAT = 2
+FORMAT = 3
 OWN_SOURCE = "deltaks"
 
 
@@ -39,6 +39,7 @@ class Provenance:
     version: str
     source: str = OWN_SOURCE  # labels of one source share their zero of energy for each element
     target: str = "HSE06"  # the functional of the label's first result
+    corrections: int = 0  # the edition of the fixed corrections in our own results; 0 for none
 
     @property
     def imported(self) -> bool:

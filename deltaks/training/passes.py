@@ -7,6 +7,7 @@ from ase import Atoms
 from ase.units import Bohr, Hartree
 
 from deltaks.calculation import Calculation
+from deltaks.corrections import load_corrections
 from deltaks.engine.kpoints import sparse
 from deltaks.engine.scf import gap_of
 from deltaks.model.functional import DeltaModel
@@ -23,7 +24,7 @@ ROUGH_TOLERANCE, ROUGH_CUTOFF = 4e-3, 0.6
 def solve_anyway(atoms: Atoms, kpoints: np.ndarray, settings: Settings) -> Calculation:
     """Without asking for a gap, or for bonding that the model knows."""
     options = replace(settings, extrapolate=True).options()
-    options = replace(options, convergence=replace(options.convergence, needs_gap=False))
+    options = replace(options, any_cutoff=True, convergence=replace(options.convergence, needs_gap=False))
     calculation = Calculation(settings.cell(atoms, options), kpoints, options)
     calculation.solve()
     return calculation
@@ -34,7 +35,16 @@ def solve_like(
 ) -> Calculation:
     """Δ-KS at the label's own settings, so that errors of mesh and cutoff cancel."""
     model.check(label.provenance.fingerprints)
-    settings = Settings(model=model, cutoff=label.provenance.cutoff, device=device, tolerance=tolerance)
+    origin = label.provenance
+    # Another code's result holds what the fixed corrections stand for. One of ours has those that it records.
+    corrections = load_corrections(model.description.corrections if origin.imported else origin.corrections)
+    settings = Settings(
+        model=model,
+        cutoff=origin.cutoff,
+        device=device,
+        tolerance=tolerance,
+        corrections=corrections or False,
+    )
     return solve_anyway(label.atoms, label.kpoints, settings)
 
 

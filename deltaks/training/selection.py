@@ -18,7 +18,7 @@ from deltaks.uncertainty import gap_uncertainty
 def doubt(model: DeltaModel, device: str, atoms: Atoms) -> float:
     """The gap's uncertainty, from a rough SCF."""
     settings = Settings(model=model, device=device, tolerance=ROUGH_TOLERANCE)
-    return gap_uncertainty(solve_anyway(atoms, sparse(atoms.cell[:] / Bohr), settings))
+    return gap_uncertainty(solve_anyway(atoms, sparse(atoms.cell[:] / Bohr), settings), outside=False)
 
 
 def least_certain(

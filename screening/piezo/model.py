@@ -82,7 +82,7 @@ class PiezoModel:
         storage.write(Path(path), "piezo", {"model": _pack(self, arrays)}, arrays)
 
     @classmethod
-    def load(cls, path: "str | Path | PiezoModel | None" = None) -> "PiezoModel":
+    def load(cls, path: str | Path | PiezoModel | None = None) -> PiezoModel:
         """From a model file or the folder that `piezo fit` wrote; by default the shipped model."""
         if path is None or isinstance(path, PiezoModel):
             return path or _shipped()

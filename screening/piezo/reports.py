@@ -22,7 +22,7 @@ _AXES = {
 }  # fmt: skip
 
 
-def write_fit(result: "Fit", folder: Path) -> None:
+def write_fit(result: Fit, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     result.model.save(folder / FILE_NAME)
     counts = [
@@ -49,7 +49,7 @@ def write_fit(result: "Fit", folder: Path) -> None:
                 parity(axes, pairs.y, pairs.p, _AXES[target])
 
 
-def _trade_off(axes: Any, result: "Suggestions") -> None:
+def _trade_off(axes: Any, result: Suggestions) -> None:
     """d33 against Td; against the risk of the cliff, or the rank, where Td is no prediction."""
     rows, best = result.candidates.dropna(subset="d33"), result.proposals
     rows = rows[rows.family == best.family[0]]
@@ -84,7 +84,7 @@ def _trade_off(axes: Any, result: "Suggestions") -> None:
     axes.legend()
 
 
-def write_suggestions(result: "Suggestions", folder: Path) -> None:
+def write_suggestions(result: Suggestions, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     for name, table in zip(SUGGEST_TABLES, (result.proposals, result.candidates), strict=True):
         write_table(table, folder / name)

@@ -38,7 +38,7 @@ class Samples:
     def __len__(self) -> int:
         return len(self.sites)
 
-    def __getitem__(self, rows: Any) -> "Samples":
+    def __getitem__(self, rows: Any) -> Samples:
         parts = self.sites, self.values, self.texts
         return Samples(*(part.iloc[rows].reset_index(drop=True) for part in parts))
 
@@ -64,10 +64,10 @@ class Samples:
         keys = self.values[list(quantities)].round(6).assign(composition=self.composition)
         return keys.groupby(list(keys), dropna=False).ngroup().to_numpy()
 
-    def with_texts(self, **texts: Any) -> "Samples":
+    def with_texts(self, **texts: Any) -> Samples:
         return Samples(self.sites, self.values, self.texts.assign(**texts).astype(object))
 
-    def unlabelled(self) -> "Samples":
+    def unlabelled(self) -> Samples:
         """As the samples were before anyone measured their structure."""
         return self.with_texts(**dict.fromkeys(LABELS, ""))
 

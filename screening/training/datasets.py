@@ -44,12 +44,12 @@ class Data:
     phases: pd.DataFrame  # competing phases
     labeller_accuracy: float
 
-    def without(self, keys: "pd.Series | set[str]") -> "Data":
+    def without(self, keys: pd.Series | set[str]) -> Data:
         """With these compositions gone from every table."""
         entries, phases = (table[~table.key.isin(keys)] for table in (self.entries, self.phases))
         return replace(self, entries=entries, phases=phases)
 
-    def without_folds(self, *folds: int) -> "Data":
+    def without_folds(self, *folds: int) -> Data:
         return self.without(self.entries.key[self.entries.fold.isin(folds)])
 
 

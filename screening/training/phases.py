@@ -12,7 +12,7 @@ from deltaks.screening.species import INDEX, properties
 from deltaks.screening.training.datasets import key_of
 
 
-def _arrays(compositions: "pd.Series | list", width: int) -> tuple[np.ndarray, np.ndarray]:
+def _arrays(compositions: pd.Series | list, width: int) -> tuple[np.ndarray, np.ndarray]:
     species = np.array([[*map(INDEX.__getitem__, atoms), *[0] * width][:width] for atoms in compositions])
     return merge_repeats(
         species, np.array([[*atoms.values(), *[0] * width][:width] for atoms in compositions])

@@ -34,7 +34,7 @@ def test_spinors_against_pyscf_integrals_and_their_edges_against_a_search(tricli
     scalar, overlap = (
         np.kron(np.eye(2), matrices.of(t)) for t in (calculation.solution.hamiltonian, spinor.system.overlap)
     )
-    coupling = 0.5j * sum(map(np.kron, PAULI, get_pp_soc(cell, k)[0]))
+    coupling = 0.5j * sum(map(np.kron, PAULI, get_pp_soc(cell, k)[0], strict=True))
     expected = eigh(scalar + coupling, overlap, eigvals_only=True)
     np.testing.assert_allclose(spinor.energies(point)[0, :50], expected[:50], atol=0.004 / Hartree)
 
@@ -58,7 +58,7 @@ def test_spinors_against_pyscf_integrals_and_their_edges_against_a_search(tricli
 @pytest.mark.parametrize("method, functional", [("pbe", "pbe"), ("delta", "hse06"), ("hse06", "hse06")])
 def test_dispersion_is_the_packages_with_the_methods_functional(triclinic, method, functional):
     damping = "d3" if method == "delta" else "d3bj"
-    options = Settings(method, dispersion=damping.upper(), cutoff=300).options()
+    options = Settings(method, dispersion=damping.upper(), cutoff=800).options()
     kpoints = Settings(kpts=(4, 4, 4)).kpoints(triclinic)
     term = Calculation(deltaks.build_cell(triclinic), kpoints, options).term(Dispersion)
     (energy := term.of(geometry := term.geometry.differentiable())).backward()

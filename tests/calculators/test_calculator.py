@@ -6,6 +6,7 @@ from ase.build import bulk
 from ase.calculators.calculator import PropertyNotPresent
 from ase.dft.bandgap import bandgap
 from ase.dft.dos import DOS
+from ase.io import read
 from ase.optimize import BFGS
 
 from deltaks.calculators import DeltaKS
@@ -36,9 +37,10 @@ def test_ase_tools_read_the_scf_mesh(cubic):
     cubic.calc = calculator = DeltaKS(kpts=(2, 2, 2))
     gap = calculator.get_property("band_gap", cubic)
     assert bandgap(calculator)[0] == pytest.approx(gap, abs=1e-4)
-    for width in 0.1, 0:
-        dos = DOS(calculator, width=width, window=(-25, 0), npts=5000)
-        assert np.trapezoid(dos.get_dos(), dos.get_energies()) == pytest.approx(34, abs=0.1 if width else 6)
+    # Tetrahedra make spikes of the flat core bands, so they get only the 18 p electrons of iodine.
+    for width, bottom, electrons, error in (0.1, -25, 34, 0.1), (0, -5.5, 18, 0.5):
+        dos = DOS(calculator, width=width, window=(bottom, 0), npts=5000)
+        assert np.trapezoid(dos.get_dos(), dos.get_energies()) == pytest.approx(electrons, abs=error)
     calculator.set(method="pbe")
     assert gap - calculator.get_property("band_gap", cubic) == pytest.approx(0.5, abs=0.15)
 
@@ -53,7 +55,7 @@ def test_an_optimiser_writes_a_trajectory(triclinic, tmp_path):
 
 def test_a_tin_iodide_with_almost_no_gap_converges(cubic):
     cubic.symbols[1] = "Sn"
-    cubic.set_cell([6.1] * 3, scale_atoms=True)
+    cubic.set_cell([6.13] * 3, scale_atoms=True)
     assert 0 < DeltaKS(method="pbe").get_property("band_gap", cubic) < 0.3
 
 
@@ -126,6 +128,25 @@ def test_a_bond_between_halogens_is_refused_before_the_scf(name):
         DeltaKS(progress=pytest.fail).get_potential_energy(atoms)
 
 
+def test_so_is_an_organic_cation_that_no_label_had(root):
+    atoms = read(root / "tests" / "calculators" / "ethylammonium.vasp")
+    with pytest.raises(InputError, match="no C-C bond.*organic cation"):
+        DeltaKS(kpts=(1, 1, 1), progress=pytest.fail).get_potential_energy(atoms)
+
+
+def test_a_net_charge_is_refused_and_formal_charges_are_not(cubic):
+    cubic.set_initial_charges([1, 2, -1, -1, -1])
+    assert DeltaKS(method="pbe", kpts=(1, 1, 1)).get_potential_energy(cubic) < 0
+    cubic.set_initial_charges([2, 2, -1, -1, -1])
+    with pytest.raises(InputError, match=r"add up to \+1"):
+        DeltaKS().get_potential_energy(cubic)
+
+
+def test_a_cutoff_meant_for_vasp_is_refused(cubic):
+    with pytest.raises(InputError, match="at least 800.*ENCUT"):
+        DeltaKS(cutoff=500, progress=pytest.fail).get_potential_energy(cubic)
+
+
 def test_a_coarse_mesh_is_not_mistaken_for_strange_bonding(cubic):
     assert DeltaKS(kpts=(1, 1, 1)).get_potential_energy(cubic) < 0
 
@@ -157,8 +178,9 @@ def test_uncertainties_come_with_delta_alone_and_grow_away_from_the_labels(cubic
     calculator, squeezed = DeltaKS(kpts=(3, 3, 3)), cubic.copy()
     squeezed.set_cell(cubic.cell * 0.95, scale_atoms=True)
     squeezed.rattle(0.15, 1)
+    against_our_hse06 = DeltaKS(kpts=(3, 3, 3), corrections=False)
     for name in "band_gap_uncertainty", "force_uncertainty":
         usual, unusual = (np.max(calculator.get_property(name, atoms)) for atoms in (cubic, squeezed))
-        assert 0 < usual < 0.05 and usual < unusual
+        assert 0 < np.max(against_our_hse06.get_property(name, cubic)) < 0.05 < usual < unusual
     with pytest.raises(InputError, match="calibrated"):
         DeltaKS(method="pbe", kpts=(1, 1, 1)).get_property("band_gap_uncertainty", cubic)

@@ -31,7 +31,7 @@ def test_forces_and_stress_against_finite_differences(triclinic, method):
         atoms.set_cell(atoms.cell @ (np.eye(3) + stretch * strain), scale_atoms=True)
         return calculator.get_potential_energy(atoms)
 
-    assert (energy(-0.04, 0) - energy(0.04, 0)) / 0.08 == pytest.approx((forces * direction).sum(), abs=1e-3)
+    assert (energy(-0.02, 0) - energy(0.02, 0)) / 0.04 == pytest.approx((forces * direction).sum(), abs=1e-3)
     slope = (energy(0, 0.003) - energy(0, -0.003)) / 0.006 / triclinic.get_volume()
     assert slope == pytest.approx((stress * strain).sum(), abs=0.05 * KBAR)
 

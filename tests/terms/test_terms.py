@@ -27,7 +27,7 @@ def test_operators_are_derivatives_of_energies(triclinic, method):
             Eigensolver(system, system.kpoints), system.weights, system.pairs.hermitian(noise)
         ).density
 
-    density = 0.9 * system.atomic_density() + 0.02 * random_density()
+    density = 0.9 * system.free_atoms + 0.02 * random_density()
     change = 0.002 * (random_density() - density)
     for term in calculation.terms:
         slope = (term.operator(term.field(density)) * change).sum()

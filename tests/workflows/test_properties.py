@@ -61,7 +61,7 @@ def test_masses_and_dos_of_a_cubic_cell(cubic):
 
 def test_symmetry_does_not_change_the_projections():
     atoms = bulk("CsI", "wurtzite", 6.0)  # screw axes, and rotations that mix the harmonics
-    atoms.calc = DeltaKS(method="pbe", kpts=(1, 1, 1), cutoff=500, soc=True)
+    atoms.calc = DeltaKS(method="pbe", kpts=(1, 1, 1), cutoff=800, soc=True)
     reduced = dos(atoms, width=0.2, spacing=0.35)
     system = atoms.calc.calculation.system
     system.operations = system.operations.identity()

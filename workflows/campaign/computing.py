@@ -10,6 +10,7 @@ from ase.constraints import FixSymmetry
 from deltaks import results, uncertainty
 from deltaks.calculation import Calculation, Restart, strain_between
 from deltaks.calculators import DeltaKS
+from deltaks.corrections import load_corrections
 from deltaks.errors import ConvergenceError
 from deltaks.model.functional import DeltaModel
 from deltaks.settings import Settings
@@ -63,15 +64,6 @@ def _bulk_modulus(frames: list[Atoms], calculator: DeltaKS, protocol: Protocol) 
     return BULK_SLOPE * (drop / (1 - EXPANSION**-BULK_SLOPE) - _pressure(start))
 
 
-def _solved(atoms: Atoms, settings: Settings, restart: Restart | None) -> Calculation:
-    options = settings.options()
-    cell = settings.cell(atoms, options)
-    calculation = Calculation(cell, settings.kpoints(atoms), options, restart)
-    calculation.solve()
-    calculation.require_gap()
-    return calculation
-
-
 def _gaps(calculation: Calculation) -> dict[str, float]:
     gaps = results.gaps(calculation)
     found = {"hybrid_gap": gaps["band_gap"], "direct_gap": gaps["direct_gap"]}
@@ -81,41 +73,61 @@ def _gaps(calculation: Calculation) -> dict[str, float]:
     return found
 
 
-def _relaxed(phase: Phase, protocol: Protocol, settings: Settings) -> tuple[Atoms, Restart, dict[str, float]]:
-    atoms, rival = phase.atoms(), phase.kind == "rival"
+def properties(atoms: Atoms, phase: Phase, settings: Settings, restart: Restart | None) -> dict[str, float]:
+    """From the last SCF: the energy, and for a candidate its gaps."""
+    options = settings.options()
+    calculation = Calculation(settings.cell(atoms, options), settings.kpoints(atoms), options, restart)
+    calculation.solve()
+    calculation.require_gap()
+    found = {"energy": results.energies(calculation)["energy"]}
+    found |= {} if phase.kind == "rival" else _gaps(calculation)
+    return {name: float(value) for name, value in found.items()}
+
+
+def relaxing_calculator(atoms: Atoms, phase: Phase, protocol: Protocol, settings: Settings) -> DeltaKS:
+    """It also constrains `atoms` to keep their symmetry."""
     atoms.constraints = [FixSymmetry(atoms, SYMMETRY_TOLERANCE)]
-    calculator = DeltaKS(
-        model=settings.model, device=settings.device, dispersion=protocol.dispersion,
+    return DeltaKS(
+        model=settings.model,
+        device=settings.device,
+        dispersion=protocol.dispersion,
         reference_cell=atoms.cell[:],
-        kspacing=protocol.rival_kspacing if rival else protocol.kspacing, tolerance=protocol.tolerance,
+        kspacing=protocol.rival_kspacing if phase.kind == "rival" else protocol.kspacing,
+        tolerance=protocol.tolerance,
         extrapolate=True,  # only the last structure must lie in the model's domain
-    )  # fmt: skip
+    )
+
+
+def _relaxed(phase: Phase, protocol: Protocol, settings: Settings) -> tuple[Atoms, Restart, dict[str, float]]:
+    atoms = phase.atoms()
+    calculator = relaxing_calculator(atoms, phase, protocol, settings)
     frames = [evaluated(atoms, calculator)]
     atoms, restart = _descend(frames, calculator, "free", protocol), calculator.calculation.restart
-    found = {} if rival else {"bulk_modulus": _bulk_modulus(frames, calculator, protocol)}
+    found = (
+        {} if phase.kind == "rival" else {"bulk_modulus": float(_bulk_modulus(frames, calculator, protocol))}
+    )
     atoms = Atoms(atoms.numbers, atoms.positions, cell=atoms.cell, pbc=True)
-    return atoms, restart, found | {"relaxation_steps": len(frames)}
+    return atoms, restart, found | {"relaxation_steps": float(len(frames))}
 
 
 def compute(
     protocol: Protocol, model: DeltaModel, device: str, job: tuple[Phase, Atoms | None]
 ) -> tuple[Atoms, dict[str, float]]:
     """The relaxed structure and its properties, in ASE's units. A given structure gets HSE06 as it is."""
-    began, (phase, atoms), rival = time.process_time(), job, job[0].kind == "rival"
+    began, (phase, atoms) = time.process_time(), job
     settings = Settings(
         model=model, device=device, dispersion=protocol.dispersion, tolerance=protocol.final_tolerance
     )
     if atoms is None:
         atoms, restart, found = _relaxed(phase, protocol, settings)
-        final = _solved(
-            atoms, replace(settings, kspacing=protocol.rival_final_kspacing if rival else None), restart
+        settings = replace(
+            settings, kspacing=protocol.rival_final_kspacing if phase.kind == "rival" else None
         )
     else:
-        basis, pseudo, found = model.description.basis, model.description.pseudo, {}
-        final = _solved(
-            atoms, replace(settings, method="hse06", model=None, basis=basis, pseudo=pseudo), None
-        )
-    found |= {"energy": results.energies(final)["energy"]} | ({} if rival else _gaps(final))
-    return atoms, {name: float(value) for name, value in found.items()} | {
-        "seconds": time.process_time() - began
-    }
+        trained, restart, found = model.description, None, {}
+        settings = replace(
+            settings, method="hse06", model=None, basis=trained.basis, pseudo=trained.pseudo,
+            corrections=load_corrections(trained.corrections) or False,
+        )  # fmt: skip
+    found |= properties(atoms, phase, settings, restart)
+    return atoms, found | {"seconds": time.process_time() - began}

@@ -27,6 +27,7 @@ from deltaks.workflows.campaign.surrogate import Surrogate
 from deltaks.workflows.parameters import model_hash, write_json
 
 FIXED = "phases", "quasi_random"  # with the model and the candidates; the other keys may change on resuming
+EARLIER_DEFAULTS = ("802e248b19c6",)  # the hashes of the default models of earlier releases
 STATUS_SECONDS, LEADERS = 1.0, 5
 
 
@@ -58,6 +59,11 @@ class Campaign:
         }
         if (self.path / folder.STATE).exists():
             wanted, self.state = self.state["fixed"], folder.read_state(self.path)
+            if config.model in (None, "default") and self.state["fixed"]["model"] in EARLIER_DEFAULTS:
+                self.say(
+                    "The default model has changed: results are computed again, and the old ones are kept"
+                )
+                self.state["fixed"]["model"] = self.hash
             if changed := [name for name in wanted if wanted[name] != self.state["fixed"][name]]:
                 raise InputError(
                     f"{self.path} was started with other {' and '.join(changed)}: "

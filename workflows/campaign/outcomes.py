@@ -23,7 +23,7 @@ COLUMNS = (
 TEXTS = "form", "decomposes_to", "note"
 
 
-def _shares(compositions: Sequence[str]) -> np.ndarray:
+def atomic_shares(compositions: Sequence[str]) -> np.ndarray:
     """(element, composition): atomic fractions."""
     counts = pd.DataFrame([Formula(text).count() for text in compositions]).fillna(0).to_numpy().T
     return counts / counts.sum(0)
@@ -31,7 +31,7 @@ def _shares(compositions: Sequence[str]) -> np.ndarray:
 
 def decomposition(own: Entry, others: dict[Phase, Entry]) -> tuple[float, str]:
     """eV/atom above the lowest mixture of the `others` with the same composition, and what that holds."""
-    shares = _shares([entry.composition for entry in (own, *others.values())])
+    shares = atomic_shares([entry.composition for entry in (own, *others.values())])
     energies = np.array([entry.values["energy"] for entry in (own, *others.values())])
     energies -= shares.T @ np.linalg.lstsq(shares.T, energies)[0]  # the solver's tolerances are absolute
     best = linprog(energies[1:], A_eq=shares[:, 1:], b_eq=shares[:, 0])
@@ -45,7 +45,7 @@ def formation_energies(table: pd.DataFrame, compositions: pd.Series) -> pd.Serie
     if table.empty:
         return pd.Series(dtype=float)
     shares, reference = (
-        _shares(compositions.tolist()).T,
+        atomic_shares(compositions.tolist()).T,
         shipped.energetics().predict(assign(table.index)).values,
     )
     known = np.isfinite(reference[:, 0])

@@ -63,7 +63,7 @@ def forms(formula: str, phases: tuple[str, ...], quasi_random: bool) -> list[Pha
             set(a) & set(MOLECULES) or site_factors(assign([formula]))["tolerance_factor"][0] > UNTILTED_ABOVE
         )
         phases = ("cubic" if roomy else "rhombohedral",)
-    alloy = len(_end_members(formula)) > 1
+    alloy = len(end_members(formula)) > 1
     return [Phase(formula, phase, quasi_random=quasi_random and alloy) for phase in phases]
 
 
@@ -75,7 +75,7 @@ def _metals(formula: str) -> dict[int, list[str]]:
     return metals
 
 
-def _end_members(formula: str) -> list[str]:
+def end_members(formula: str) -> list[str]:
     (a_ions, _, halides), metals = _sites(formula).values(), _metals(formula)
     choices = product(a_ions, product(*metals.values()), halides)
     return [f"{a}{b[0]}{x}3" if 2 in metals else f"{a}2{''.join(b)}{x}6" for a, b, x in choices]
@@ -113,6 +113,6 @@ def rivals(formula: str, phases: tuple[str, ...]) -> list[Phase]:
                 ion + str(n) * (n > 1) for ion, n in zip(ions, _proportions(form), strict=True) if n
             )
             found.append(Phase(name, form, "rival", ions))
-    if len(ends := _end_members(formula)) > 1:
+    if len(ends := end_members(formula)) > 1:
         found += [phase for end in ends for phase in forms(end, phases, False)]
     return list(dict.fromkeys(found))

@@ -7,7 +7,6 @@ import typer
 
 from deltaks.workflows.cli import options as shared
 
-TITLES = {"delta": "Δ-KS", "pbe": "PBE", "hse06": "HSE06"}
 STRUCTURE = "A CIF, POSCAR, extxyz or any other structure that ASE reads."
 File = Annotated[Path, typer.Argument(help=STRUCTURE)]
 Index = Annotated[int | None, typer.Option(help="Which of several structures, from 0; -1 is the last.")]
@@ -30,12 +29,21 @@ def _options(
     tolerance: Annotated[float | None, typer.Option(help="Of the density residual.")] = None,
     maxiter: Annotated[int | None, typer.Option(help="The most SCF steps.")] = None,
     extrapolate: Annotated[bool, typer.Option(help="Accept bonding far from the training set.")] = False,
+    corrections: Annotated[
+        bool | None, typer.Option(help="Core exchange and the correction to plane waves; on by default.")
+    ] = None,
 ) -> None:
     """Only the signature is used."""
 
 
 # Turns a command's `**parameters` into these options, and passes it those that have a value.
 with_calculator = shared.with_options(_options, lambda values: shared.given(**values), "parameters")
+
+
+def title_of(method: str) -> str:
+    from deltaks.methods import method_named
+
+    return method_named(method).title
 
 
 def numbers(values: Any, width: int, decimals: int) -> str:

@@ -25,7 +25,7 @@ def _numbers(text: str) -> list[float]:
         raise InputError(f"--box takes numbers with spaces between them, not '{text}'") from error
 
 
-def _described(path: Path, run: "Run") -> dict[str, Any]:
+def _described(path: Path, run: Run) -> dict[str, Any]:
     names = [name for frame in run.usable for name in frame.quantities]
     counts = {name: names.count(name) for name in dict.fromkeys(names)}
     return {"path": str(path), "source": run.source, "target": run.target, "frames": len(run.usable)} | counts

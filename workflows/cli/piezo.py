@@ -38,7 +38,7 @@ Ranges = Annotated[
 Group = Annotated[str | None, Option(help="The column of publications or labs, if it has an unusual name.")]
 
 
-def _ceramics(text: str, formula_column: str | None) -> "pd.DataFrame":
+def _ceramics(text: str, formula_column: str | None) -> pd.DataFrame:
     from deltaks.screening.candidates import as_table
     from deltaks.screening.notation import LONGEST, parse
     from deltaks.screening.tables import read_table
@@ -52,7 +52,7 @@ def _ceramics(text: str, formula_column: str | None) -> "pd.DataFrame":
     return _announced(read_table(text, formula_column))
 
 
-def _announced(table: "pd.DataFrame") -> "pd.DataFrame":
+def _announced(table: pd.DataFrame) -> pd.DataFrame:
     """Say how the headers were understood, so that one passed over does not go unnoticed."""
     from deltaks.screening.piezo.columns import QUANTITIES, recognise
 

@@ -11,7 +11,7 @@ from deltaks import workflows
 from deltaks.errors import DeltaKSError, UnfinishedError
 from deltaks.workflows.cli import options as shared
 from deltaks.workflows.cli import parallel
-from deltaks.workflows.cli.calculator import TITLES, File, Index, gap_lines, numbers, with_calculator
+from deltaks.workflows.cli.calculator import File, Index, gap_lines, numbers, title_of, with_calculator
 from deltaks.workflows.executor import Executor
 
 app = typer.Typer()
@@ -50,18 +50,18 @@ def _run(
     folder.mkdir(parents=True, exist_ok=True)
     results, causes = {}, []
     for method, own in settings.items():
-        shared.errors.print(f"Running {TITLES[method]}", style="dim")
+        shared.errors.print(f"Running {title_of(method)}", style="dim")
         try:
             result = job(atoms, **own)
         except DeltaKSError as error:
-            causes.append(f"{TITLES[method]}: {error}" if len(settings) > 1 else str(error))
+            causes.append(f"{title_of(method)}: {error}" if len(settings) > 1 else str(error))
             result = error.partial if isinstance(error, UnfinishedError) else None
         if result:
             results[method] = result
             result.write(folder / f"{name}-{method}")
     summaries = {method: result.summary for method, result in results.items()}
     data = next(iter(summaries.values()), {}) | {"method": next(iter(results), None), "methods": summaries}
-    titled = {TITLES[method] + " + SOC" * parameters["soc"]: result for method, result in results.items()}
+    titled = {title_of(method) + " + SOC" * parameters["soc"]: result for method, result in results.items()}
     if results:
         write_json(folder / f"{name}.json", data)
         figures.save(getattr(figures, FIGURES[name])(titled), folder / name)
@@ -72,7 +72,7 @@ def _run(
         return
     for method, summary in summaries.items():
         dispersion = summary["parameters"]["dispersion"]
-        title = TITLES[method] + (f" + {dispersion.upper()}" if dispersion else "")
+        title = title_of(method) + (f" + {dispersion.upper()}" if dispersion else "")
         print(f"{atoms.get_chemical_formula('metal')}, {title}", *describe(summary), sep="\n")
     print(f"Wrote the data and {name}.png to {folder}")
 

@@ -11,7 +11,7 @@ from deltaks.errors import DeltaKSError, UnfinishedError
 from deltaks.jobs import in_order
 from deltaks.workflows.cli import options as shared
 from deltaks.workflows.cli import parallel
-from deltaks.workflows.cli.calculator import STRUCTURE, TITLES, Index, gap_lines, numbers, with_calculator
+from deltaks.workflows.cli.calculator import STRUCTURE, Index, gap_lines, numbers, title_of, with_calculator
 from deltaks.workflows.executor import Executor
 
 if TYPE_CHECKING:
@@ -64,7 +64,7 @@ def scf(
         raise UnfinishedError(f"{len(failed)} of {len(rows)} structures failed, the first being {first}")
 
 
-def _print_step(step: "Step") -> None:
+def _print_step(step: Step) -> None:
     shared.errors.print(f"SCF step {step.number:2d}   residual {step.residual:.1e}", style="dim")
 
 
@@ -87,14 +87,20 @@ def _uncertainty_lines(results: dict[str, Any]) -> list[str]:
     if "band_gap_uncertainty" not in results:
         return []
     gap, force = results["band_gap_uncertainty"], results["force_uncertainty"].max()
-    return [f"Model     90% intervals: ±{gap:.3f} eV on the gap, up to ±{force:.3f} eV/Å on forces"]
+    against = f"a converged {results['target']} in another code"
+    if results["uncertainty_against"] == "deltaks":
+        against = f"deltaks's own {results['target']}, which may be far from other codes' without corrections"
+    return [
+        f"Errors    90% intervals: ±{gap:.3f} eV on the gap, up to ±{force:.3f} eV/Å on forces,",
+        f"          against {against}",
+    ]
 
 
 def summary(results: dict[str, Any]) -> str:
     from ase.units import GPa
 
     kbar, forces = results["stress"] / (GPa / 10), zip(results["symbols"], results["forces"], strict=True)
-    title = TITLES[results["method"]] + (
+    title = title_of(results["method"]) + (
         f" + {results['dispersion'].upper()}" if results["dispersion"] else ""
     )
     smeared = results["free_energy"] != results["energy"]
@@ -105,6 +111,7 @@ def summary(results: dict[str, Any]) -> str:
             f"Energy    {results['energy']:.4f} eV"
             + smeared * f"; free energy {results['free_energy']:.4f} eV",
             *gap_lines(results, results["soc"]),
+            f"          This is {results['target']}'s gap, not what a measurement would give",
             *results["soc"] * ["          Energy, forces and stress are without spin-orbit coupling"],
             *_uncertainty_lines(results),
             f"Pressure  {numbers([-kbar[:3].mean()], 0, 2)} kbar",

@@ -33,7 +33,7 @@ def words(options: list[str] | None) -> list[str]:
     return [word.strip() for option in options or () for word in option.split(",") if word.strip()]
 
 
-def records(table: "pd.DataFrame") -> Any:
+def records(table: pd.DataFrame) -> Any:
     return json.loads(table.loc[:, ~table.columns.duplicated()].to_json(orient="records", date_format="iso"))
 
 
@@ -46,7 +46,7 @@ def guard_folder(folder: Path, names: Iterable[str], source: str | Path) -> None
         refuse_overwrite(folder / name, [Path(source)])
 
 
-def deliver(table: "pd.DataFrame", output: Path | None, as_json: bool, summary: dict[str, int]) -> None:
+def deliver(table: pd.DataFrame, output: Path | None, as_json: bool, summary: dict[str, int]) -> None:
     from deltaks.screening.tables import text_lines, write_table
 
     if output:
@@ -80,7 +80,7 @@ def enumerate_(
     deliver(table, output, as_json, {"candidates": len(table)})
 
 
-def _screen_files(files: list[Path], models: list[Path], formula_column: str | None) -> "pd.DataFrame":
+def _screen_files(files: list[Path], models: list[Path], formula_column: str | None) -> pd.DataFrame:
     from deltaks.screening.pipeline import screen, screen_structures
     from deltaks.screening.structures import read_structures, structure_format
     from deltaks.screening.tables import read_table
@@ -148,7 +148,7 @@ def screen(
     deliver(select(result, filters, sort, top), output, as_json, summary)
 
 
-def _structures(table: "pd.DataFrame", name: str, folder: Path) -> list[Any]:
+def _structures(table: pd.DataFrame, name: str, folder: Path) -> list[Any]:
     from deltaks.screening.structures import read_structures
     from deltaks.screening.tables import column
 
@@ -244,7 +244,7 @@ def explain(
     report_explanation(result, len(table), as_json)
 
 
-def report_explanation(result: "Explanation", rows: int, as_json: bool) -> None:
+def report_explanation(result: Explanation, rows: int, as_json: bool) -> None:
     leading, sites = result.values.abs().mean().nlargest(10), result.by_group().abs().mean()
     if as_json:
         summary = {"target": result.target, "rows": len(result.values), "skipped": len(result.skipped)}

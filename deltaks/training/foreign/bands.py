@@ -26,7 +26,7 @@ class Bands:
     def gap(self) -> float:
         return gap_of(self.energies, self.occupied)
 
-    def thinned(self, reciprocal: np.ndarray) -> "Bands":
+    def thinned(self, reciprocal: np.ndarray) -> Bands:
         """The edges, the narrowest direct gap, and then always the point farthest from those taken."""
         top, bottom = self.energies[:, self.occupied - 1], self.energies[:, self.occupied]
         first, kept = [top.argmax(), bottom.argmin(), (bottom - top).argmin()], set[int]()

@@ -87,7 +87,8 @@ def _read(path: Path, every: int) -> list[Run]:
         for index, label in list(enumerate(read_labels([path])))[::every]:
             result, origin = label.hse06, label.provenance
             stress = None if np.isnan(result.stress).all() else result.stress
-            groups[origin.source, origin.target].append(
+            corrected = " with corrections" * bool(origin.corrections and not origin.imported)
+            groups[origin.source + corrected, origin.target].append(
                 Frame(index, label.atoms, result.energy, result.forces, stress)
             )
         runs = [Run(*origin, frames) for origin, frames in groups.items()]
