@@ -34,7 +34,7 @@ def bonds_of(geometry: Geometry, symbols: Sequence[str]) -> dict[Bond, tuple[int
     radii = STRETCH * np.where(np.isin(symbols, list(ANIONS)), radii, radii.clip(max=LARGEST_METAL))
     images = Images.around(geometry, geometry.numpy()[1], 2 * radii.max() / Bohr)
     others, lengths = images.atom[:, 1:], images.distance[:, 1:] * Bohr
-    found = {}
+    found: dict[Bond, tuple[int, int, float]] = {}
     bonded = np.argwhere(lengths < radii[:, None] + radii[others]).tolist()
     for atom, image in sorted(bonded, key=lambda place: lengths[*place]):
         other = int(others[atom, image])

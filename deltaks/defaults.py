@@ -28,12 +28,19 @@ KSPACINGS = {
 }
 # fmt: on
 LEAST_CUTOFF, LEAST_CUTOFF_SHARE = 800 / Hartree, 0.6  # that a user may ask for; the second is of the default
+METALS = {"Na", "K", "Rb", "Cs", "Sn", "Pb", "Ag", "In", "Sb", "Bi"}
 NARROW_GAP_KSPACING = 0.125  # for the iodides of tin and germanium
 
 
 @cache
 def _table() -> dict[str, list[Any]]:
     return json.loads((Path(__file__).parent / "engine" / "basis.json").read_text(encoding="utf-8"))
+
+
+def basis_name(symbols: Iterable[str]) -> str:
+    """The compact basis is fitted to ions. A metal needs diffuse functions, which only that of sodium has."""
+    present = set(symbols)
+    return OTHER_BASIS if present <= METALS and present != {"Na"} else BASIS
 
 
 def default_basis(symbols: Iterable[str]) -> dict[str, Any]:
@@ -68,8 +75,8 @@ def check_cutoff(cutoff: float, species: Iterable[Species]) -> None:
     if cutoff < (least := max(LEAST_CUTOFF, LEAST_CUTOFF_SHARE * default_cutoff(hardest))):
         raise InputError(
             f"a cutoff of {cutoff * Hartree:.0f} eV is too low for {hardest.symbol}, which needs at least "
-            f"{np.ceil(least * Hartree - 1e-9):.0f}: it is the density's cutoff, four times a plane-wave code's "
-            "(VASP's ENCUT). Leave it unset for a converged one"
+            f"{np.ceil(least * Hartree - 1e-9):.0f}: it is the density's cutoff, four times a plane-wave "
+            "code's (VASP's ENCUT). Leave it unset for a converged one"
         )
 
 

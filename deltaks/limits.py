@@ -28,7 +28,7 @@ def estimate_memory(crystal: Crystal, meshes: Meshes, method: Method) -> float:
 
     functions, points = within((radii + BLOCK_MARGIN) * (radii > 0)), math.prod(meshes.shape())
     collocation = 4 * functions * (points + math.prod(meshes.shape(meshes.soft_share)) * functions / 600)
-    grids = 100 * math.prod(meshes.shape(FINE_XC_CUTOFF)) + 400 * points
+    grids = 100 * math.prod(meshes.shape(FINE_XC_CUTOFF if hybrid else meshes.final_xc_factor)) + 400 * points
     neighbours = within(radii.max(1) + radii.max(1).mean() + method.reach(meshes))
     tile, atoms = 8 * shells.size**2, len(crystal)
     tiles = tile * (16 * atoms * neighbours + 5 * atoms * (1.3 * neighbours + 2 * atoms))

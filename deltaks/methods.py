@@ -91,7 +91,7 @@ class Method:
         electrostatic = hartree, partial(local_potential, species, crystal.kinds)
         pbe, fine_pbe = (
             partial(with_cores, species, crystal.kinds, partial(exchange_correlation, "PBE", meshes.shape(x)))
-            for x in (XC_CUTOFF, FINE_XC_CUTOFF)
+            for x in (XC_CUTOFF, meshes.final_xc_factor)
         )
         terms: list[Term] = [
             Kinetic(system),

@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Integral, Real
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -31,11 +32,29 @@ from deltaks.structures import check_structure
 LOWEST_CUTOFF = 200.0  # eV; a number below this was meant in hartree or rydberg
 
 
+def _check_names(setting: str, value: Any) -> None:
+    """PySCF evaluates a basis given as text or in a file, so a shared model's could run code."""
+    if isinstance(value, str):
+        # PySCF takes "unc" off the front of a name and "@…" off its end before it looks for a file.
+        bare = re.sub(r"(?i)^unc", "", value)
+        files = {name.partition("@")[0] for name in (value, bare)} | {value, bare}
+        if not re.fullmatch(r"[\w*+(),@ -]*", value) or any(Path(name).is_file() for name in files):
+            raise InputError(
+                f"{setting} must be one of PySCF's names, or numbers: text and files are not read"
+            )
+    elif isinstance(value, dict | list | tuple):
+        for part in value.values() if isinstance(value, dict) else value:
+            _check_names(setting, part)
+
+
 def build_cell(atoms: Atoms, basis: Any = None, pseudo: Any = None) -> Any:
     """A PySCF cell of `atoms`, by default with the basis and potentials of the shipped model."""
     check_structure(atoms)
+    _check_names("basis", basis)
+    _check_names("pseudo", pseudo)
     symbols = atoms.get_chemical_symbols()
-    if basis is None or str(basis).lower() == defaults.BASIS:
+    basis = defaults.basis_name(symbols) if basis is None else basis
+    if str(basis).lower() == defaults.BASIS:
         basis = defaults.default_basis(symbols)
         pseudo = None if str(pseudo).lower() == defaults.PSEUDO else pseudo
         pseudo = pseudo or defaults.default_pseudo(symbols)

@@ -35,6 +35,20 @@ UNSEEN = (
     "double Cs Ag Br Bi", "double Cs Ag Cl In", "double Cs Na I Bi", "double Rb Ag Cl Sb", "cubic Cs Ge Br",
     "tetragonal Rb Sn I", "vacancy K Sn Br", "sheet Cs Sb I", "sheet Rb Bi Br", "isolated Rb Ge Cl",
 )  # fmt: skip
+# Rattled cells without symmetry, again of sets of elements that no training label has.
+NEW_COMPOUNDS = (
+    *(f"cubic {ions}" for ions in (
+        "Na Ge Cl", "Na Sn I", "Na Pb Br", "K Sn Br", "K Sn I", "K Pb I", "Rb Ge Cl", "Rb Sn I", "Rb Pb Br",
+        "Cs Ge Br", "MA Ge Br", "FA Ge Br",
+    )),
+    *(f"antiphase {ions}" for ions in ("K Sn I", "K Pb I", "Rb Pb Br", "Rb Sn I")),
+    *(f"double {ions}" for ions in (
+        "K Na Br Bi", "K Ag Br Sb", "K In Cl Bi", "Rb Na Cl In", "Rb Na I Sb", "Rb Ag Cl Bi", "Rb Ag Br In",
+        "Rb In Br Bi", "Rb K Br Sb", "Cs Na Cl Sb", "Cs Na Br Bi", "Cs Ag Cl In", "Cs Ag Br Bi", "Cs Ag I Sb",
+        "Cs In Cl Sb", "Cs K I Bi", "MA Ag Br Bi", "MA K Cl Bi", "MA Na Br Sb",
+    )),
+    *(f"sheet {ions}" for ions in ("K Bi Br", "Rb Sb Br", "Cs In Br", "Cs Sb Cl", "Cs Bi I")),
+)  # fmt: skip
 PRODUCTS = (
     *(f"rocksalt {ions}" for ions in ("Cs Cl", "Cs Br", "Cs I", "Rb Cl", "Rb Br", "Rb I", "K Br", "Na I")),
     "rocksalt Ag Cl", "rocksalt Ag Br",
@@ -143,6 +157,8 @@ def tests() -> Iterator[tuple[str, Atoms]]:
         yield "eighteen", named(f"cubic {ions}", (4, i), 0.5)
     for i, phase in enumerate(["tetragonal", "orthorhombic", "delta"]):
         yield "phases", named(f"{phase} Cs Pb I", (5, i), 0.5)
+    for i, text in enumerate(NEW_COMPOUNDS):
+        yield "new-compounds", named(text, (7, i))
     for group, texts in ("lead-free", UNSEEN), ("products", PRODUCTS):
         for i, (name, *ions) in enumerate(map(str.split, texts)):
             yield group, symmetric(name, ions, 8.0 * (name == "tetragonal"), np.random.default_rng((6, i)))
@@ -200,7 +216,10 @@ if __name__ == "__main__":
     parser.add_argument("--share", type=int, nargs=2, default=(0, 1), help="take cell i of every n")
     arguments = parser.parse_args()
     jobs = [(f"test-{name}.db", atoms) for name, atoms in tests()]
-    jobs += [("train.db", atoms) for atoms in symmetric_cells() + training()]
+    kept_out = {compound(atoms) for file, atoms in jobs if file == "test-new-compounds.db"}
+    jobs += [
+        ("train.db", atoms) for atoms in symmetric_cells() + training() if compound(atoms) not in kept_out
+    ]
     for file, atoms in jobs[arguments.share[0] :: arguments.share[1]]:
         settings, start = Settings("pbe", kspacing=kspacing(atoms), device=arguments.device), time.time()
         for _, outcome in label_all([atoms], settings, LabelStore(arguments.folder / file)):

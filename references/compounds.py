@@ -2,10 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import cycle, product
+from typing import Any
 
 import numpy as np
 from ase import Atoms
 from ase.build import make_supercell
+from ase.data import covalent_radii
+from ase.symbols import symbols2numbers
 
 from deltaks.crystals.prototypes import X
 from deltaks.training import sampling
@@ -41,6 +44,14 @@ UNSEEN = {
     "cubic FA Sn Br": (),
     "vacancy Cs Sn I": (),
 }
+FURTHER_ANIONS, LARGE_CATIONS = ["O", "F", "S", "Se"], ["Ca", "Sr", "Ba", "La", "K", "Rb", "Cs"]
+FURTHER_CATIONS = [
+    "Ti", "Sr", "Ba", "Ca", "Zr", "Nb", "Ta", "Mg", "La", "Li", "Sc", "Y", "Hf", "V", "Mo", "W", "Cu", "Zn",
+    "Cd", "Hg", "Au", "Al", "Ga", "Tl", "Si", "P", "As", "Te", "Cr", "Mn", "Fe", "Co", "Ni", "Ru", "Rh", "Pd",
+    "Re", "Os", "Ir", "Pt",
+]  # fmt: skip
+OLD_CATIONS = [*ALKALIS, *DIVALENT, "Ag", *TRIVALENT]
+SMEARING = 0.1  # eV, Fermi-Dirac
 MIXED_HALIDES = 0.35  # the share of training cells with more than one halide
 
 
@@ -85,3 +96,40 @@ def training_cells() -> list[Atoms]:
         cells += own
         places += [(n + 0.5) / count for n in range(count)]
     return [cells[i] for i in np.argsort(places, kind="stable")]
+
+
+def _salt(symbols: Sequence[str], sites: Any, bond: float, rng: np.random.Generator, family: str) -> Atoms:
+    """`sites` are in a cubic cell of side 2 `bond`, which is face-centred unless it is a perovskite's."""
+    lattice = np.eye(3) if family == "cubic" else (1 - np.eye(3)) / 2
+    atoms = Atoms(symbols, np.multiply(sites, 2 * bond), cell=2 * bond * lattice, pbc=True)
+    shear = rng.normal(0, 0.015, (3, 3))
+    atoms.set_cell(
+        atoms.cell @ (np.eye(3) * rng.uniform(0.97, 1.05) + (shear + shear.T) / 2), scale_atoms=True
+    )
+    atoms.positions += rng.normal(0, 0.03 * bond, (len(atoms), 3))
+    atoms.info |= {"family": family, "smearing": SMEARING}
+    return atoms
+
+
+def wider_cells() -> Iterator[Atoms]:
+    """For the 44 further elements: each cation with each anion, in rock salt, fluorite and a perovskite.
+
+    Most are metals without spin, which serve as well as real compounds to compare two codes.
+    """
+
+    def bond(cation: str, anion: str) -> float:
+        return 0.97 * covalent_radii[symbols2numbers([cation, anion])].sum()
+
+    for form, anion, cation in product(
+        ("rocksalt", "cubic", "fluorite"), FURTHER_ANIONS, FURTHER_CATIONS + OLD_CATIONS
+    ):
+        rng, length = np.random.default_rng((22, *f"{form} {cation} {anion}".encode())), bond(cation, anion)
+        if form == "rocksalt":
+            yield _salt([cation, anion], [[0, 0, 0], [0.5, 0, 0]], length, rng, form)
+        elif form == "fluorite":
+            yield _salt(
+                [cation, anion, anion], [[0] * 3, [0.25] * 3, [0.75] * 3], length * 2 / 3**0.5, rng, form
+            )
+        elif cation not in LARGE_CATIONS:
+            sites = [[0.5] * 3, [0] * 3, *np.eye(3) / 2]
+            yield _salt([str(rng.choice(LARGE_CATIONS)), cation, *[anion] * 3], sites, length, rng, form)

@@ -23,6 +23,7 @@ from ase import Atoms
 from ase.calculators.espresso import Espresso, EspressoProfile
 from ase.calculators.singlepoint import SinglePointCalculator
 from ase.io import read, write
+from ase.units import Ry
 
 from deltaks.engine.kpoints import gamma_centred
 from deltaks.training.labels import label_key
@@ -55,13 +56,12 @@ def mean_value_points(atoms: Atoms) -> np.ndarray:
 
 def jobs(name: str) -> Iterator[tuple[Atoms, np.ndarray, int]]:
     """Cells, with their k-points and cutoffs."""
-    if name == "train":
-        yield from (
-            (atoms, mean_value_points(atoms), cutoff_of(atoms)) for atoms in compounds.training_cells()
-        )
-        return
-    for reaction in compounds.test_cells():  # one cutoff for a reaction, so that its error cancels
-        yield from ((atoms, mean_value_points(atoms), cutoff_of(reaction[0])) for atoms in reaction)
+    if name == "test":
+        for reaction in compounds.test_cells():  # one cutoff for a reaction, so that its error cancels
+            yield from ((atoms, mean_value_points(atoms), cutoff_of(reaction[0])) for atoms in reaction)
+    else:
+        cells = compounds.training_cells() if name == "train" else compounds.wider_cells()
+        yield from ((atoms, mean_value_points(atoms), cutoff_of(atoms)) for atoms in cells)
 
 
 def reference(atoms: Atoms, kpoints: np.ndarray, cutoff: int, prefix: Path, folder: Path) -> Atoms:
@@ -73,6 +73,14 @@ def reference(atoms: Atoms, kpoints: np.ndarray, cutoff: int, prefix: Path, fold
     points = np.column_stack([kpoints, np.ones(len(kpoints))])
     if len(atoms) <= MOST_WITH_EDGE:
         points = np.vstack([points, [*[0.5 * (atoms.info["family"] == "cubic")] * 3, 0]])
+    smearing = {}
+    if width := atoms.info.get("smearing"):
+        smearing = {
+            "occupations": "smearing",
+            "smearing": "fermi-dirac",
+            "degauss": width / Ry,
+            "nbnd": occupied + 2 * EMPTY_BANDS,
+        }
     calculator = Espresso(
         profile=EspressoProfile(str(prefix / "bin" / "pw.x"), library),
         directory=folder,
@@ -82,7 +90,7 @@ def reference(atoms: Atoms, kpoints: np.ndarray, cutoff: int, prefix: Path, fold
             "ecutwfc": cutoff, "ecutrho": 4 * cutoff, "nbnd": occupied + EMPTY_BANDS, "nosym": True,
             "conv_thr": 2e-8 * len(atoms), "diago_full_acc": True, "tprnfor": True, "tstress": True,
             "electron_maxstep": 25, "disk_io": "none", "verbosity": "high",
-        },
+        } | smearing,
     )  # fmt: skip
     results = {name: calculator.get_property(name, atoms) for name in ("energy", "forces", "stress")}
     solved = Atoms(atoms.numbers, atoms.positions, cell=atoms.cell, pbc=True)
@@ -121,7 +129,7 @@ def compute(name: str, prefix: Path, scratch: Path) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("prefix", type=Path, help="a conda environment with qe and sssp")
-    parser.add_argument("sets", nargs="+", choices=["train", "test"])
+    parser.add_argument("sets", nargs="+", choices=["train", "test", "wider"])
     parser.add_argument("--scratch", type=Path, help="an empty folder; by default a temporary one")
     arguments = parser.parse_args()
     os.environ |= ENVIRONMENT

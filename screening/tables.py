@@ -182,10 +182,9 @@ def _frame(header: Sequence[Any], rows: list[Sequence[Any]], path: Path) -> pd.D
     rows = [row for row in rows if row != header and not (len(row) == 1 and str(row[0]).startswith("#"))]
     if not rows:
         raise InputError(f"{path} has a header and no rows")
-    table = pd.DataFrame(rows, dtype=object).fillna("")
-    names = [str(name).strip() for name in header]
-    table = table.reindex(columns=range(max(len(names), table.shape[1])), fill_value="")
-    names += [""] * (table.shape[1] - len(names))
+    width = max(map(len, [header, *rows]))
+    table = pd.DataFrame([[*row, *[""] * (width - len(row))] for row in rows], dtype=object).fillna("")
+    names = [str(name).strip() for name in header] + [""] * (width - len(header))
     used = [i for i, name in enumerate(names) if name or table[i].astype(str).str.strip().any()]
     return table[used].set_axis([names[i] or f"column {i + 1}" for i in used], axis=1)
 

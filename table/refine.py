@@ -1,7 +1,7 @@
 """Brings the table to the shipped model without relaxing from the start: `python table/refine.py TABLE.csv`.
 
 Each compound that an earlier model relaxed takes a few more steps, and then gets a campaign's last SCF. A
-competing phase gets one SCF, and the energy that one more step would gain. An alloy is not computed again: it
+competing phase gets one step, and the minimum of a parabola along it. An alloy is not computed again: it
 changes by the mean change of its end members. Bulk moduli stay. Runs resume, and can share the work.
 """
 
@@ -23,7 +23,7 @@ from deltaks.workflows.campaign.config import Config
 from deltaks.workflows.campaign.outcomes import atomic_shares, outcomes
 from deltaks.workflows.campaign.phases import Phase, end_members, forms
 from deltaks.workflows.campaign.store import Entry, Store
-from deltaks.workflows.optimiser import expected_change, next_structure
+from deltaks.workflows.optimiser import next_structure, slope_towards
 from deltaks.workflows.parameters import model_hash
 from deltaks.workflows.relaxation import evaluated, residual
 
@@ -36,6 +36,20 @@ def _bare(atoms: Atoms | AtomsRow) -> Atoms:
     return Atoms(atoms.numbers, atoms.positions, cell=atoms.cell, pbc=True)
 
 
+def along_the_step(
+    first: Atoms, second: Atoms, start: float, slope: float, end: float
+) -> tuple[Atoms, dict[str, float]]:
+    """The lowest point, up to twice as far, of the parabola with these energies and this first slope."""
+    curvature = end - start - slope
+    share = -slope / max(2 * curvature, -slope / 2, 1e-12)
+    cell, positions = (
+        a + share * (b - a) for a, b in ((first.cell[:], second.cell[:]), (first.positions, second.positions))
+    )
+    return Atoms(first.numbers, positions, cell=cell, pbc=True), {
+        "energy": start + share * (slope + share * curvature)
+    }
+
+
 def refined(row: AtomsRow, phase: Phase, model: DeltaModel) -> tuple[Atoms, dict[str, float]]:
     began, atoms = time.process_time(), _bare(row)
     settings = Settings(model=model, dispersion=PROTOCOL.dispersion, tolerance=PROTOCOL.final_tolerance)
@@ -44,7 +58,8 @@ def refined(row: AtomsRow, phase: Phase, model: DeltaModel) -> tuple[Atoms, dict
     frames = [evaluated(atoms, calculator)]
     atoms = next_structure(frames, 1, "free")
     if phase.kind == "rival":
-        found = {"energy": frames[0].get_potential_energy() + expected_change(frames[0], atoms)}
+        start, slope = frames[0].get_potential_energy(), slope_towards(frames[0], atoms)
+        atoms, found = along_the_step(frames[0], atoms, start, slope, calculator.get_potential_energy(atoms))
     else:
         while len(frames) < STEPS and residual(frames[-1], "free") > 2 * PROTOCOL.fmax:
             frames.append(evaluated(atoms, calculator))

@@ -125,3 +125,10 @@ def test_force_constants_at_phonopys_step_are_those_of_a_finer_mesh():
     default = column()
     assert abs(default.sum()) < 0.015
     np.testing.assert_allclose(default, column(cutoff=3000), atol=0.015)
+
+
+@pytest.mark.parametrize("symbol, form, a, modulus", [("Cs", "bcc", 6.16, 2.0), ("Pb", "fcc", 5.04, 40.0)])
+def test_metals_have_their_all_electron_lattice_constants(symbol, form, a, modulus):
+    """PBE's values are those of Bosoni and others, Nat. Rev. Phys. 6, 45 (2024)."""
+    stress = DeltaKS(method="pbe", smearing=0.1, kspacing=0.2).get_stress(bulk(symbol, form, a))
+    assert abs(stress[0] / (3 * modulus * GPa)) < 0.025

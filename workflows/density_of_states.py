@@ -22,7 +22,7 @@ from deltaks.workflows.parameters import solved
 
 STEP = 0.01  # eV
 OFFSETS = np.array([-3, -1, 1, 3]) / 8  # in mesh steps: the bands are interpolated to 64 points around each
-ORBITALS = "s px py pz dxy dyz dz2 dxz dx2 f_3 f_2 f_1 f0 f1 f2 f3".split()  # noqa: SIM905 (PySCF's order)
+ORBITALS = "s px py pz dxy dyz dz2 dxz dx2_y2 f_3 f_2 f_1 f0 f1 f2 f3".split()  # noqa: SIM905 (PySCF's order)
 
 
 @dataclass(frozen=True, eq=False)

@@ -107,6 +107,7 @@ Corrects PBE to {target}, self-consistently, without spin-orbit coupling.
 | Pseudopotentials | {description.pseudo} |
 | Trained on | {len(training["labels"])} {target} labels computed by {sources} ({families}){inherited} |
 | Their gaps | {gaps} |
+| Fixed corrections | {f"edition {description.corrections}" if description.corrections else "none"} |
 | Electronic part | {description.architecture} |
 | Uncertainty | {"90% intervals, sized on held-out labels" if description.samples else "none"} |
 
@@ -116,8 +117,8 @@ Corrects PBE to {target}, self-consistently, without spin-orbit coupling.
 
 ## Limits
 
-It refuses other elements, bases and pseudopotentials, and atoms whose bonding is far from any that it was
-trained on. Its errors hold for structures like the labels. They leave out the errors of {target} itself and,
-where deltaks computed the labels, those of the basis.
+It refuses other elements, bases and pseudopotentials, kinds of bond that no label had, and atoms whose
+bonding is far from any that it was trained on. The errors above hold for structures like the labels. They
+leave out those of {target} itself and, where deltaks computed the labels, its distance from other codes.
 """
     (folder / "card.md").write_text(card, encoding="utf-8")

@@ -32,9 +32,9 @@ def _move(base: Atoms, other: Atoms) -> np.ndarray:
     return np.append(displacements, np.tensordot(STRAINS, deformation - np.eye(3)))
 
 
-def expected_change(frame: Atoms, ahead: Atoms) -> float:
-    """Of the energy, if `ahead` is the minimum of a parabola through `frame`."""
-    return float(_gradient(frame) @ _move(frame, ahead)) / 2
+def slope_towards(frame: Atoms, other: Atoms) -> float:
+    """The change of the energy on the way to `other`, to first order."""
+    return float(_gradient(frame) @ _move(frame, other))
 
 
 def _moved(base: Atoms, move: np.ndarray, keep_volume: bool) -> Atoms:

@@ -21,7 +21,7 @@ def _sublattices(sites: Sequence[Shares]) -> list[np.ndarray]:
     """The shared sites, grouped by what shares them."""
     keys = [str(sorted((ion, round(share, 3)) for ion, share in site.items())) for site in sites]
     groups = (np.flatnonzero(np.array(keys) == key) for key in dict.fromkeys(keys))
-    return [group for group in groups if len(sites[group[0]]) > 1]
+    return [group for group in groups if len(sites[int(group[0])]) > 1]
 
 
 def counts_of(shares: Shares, sites: int) -> np.ndarray | None:

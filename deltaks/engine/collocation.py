@@ -58,7 +58,7 @@ class Level:
         self.multiplicity = system.zeros(torch.float32) + 1
         if right is left:  # only the lower triangle of a block is used
             self.multiplicity += 1
-            self.multiplicity.diagonal(dim1=1, dim2=2)[system.pairs.on_site] = 1
+            self.multiplicity.diagonal(dim1=1, dim2=2)[system.geometry.tensor(system.pairs.on_site)] = 1
         else:
             self.right = Blocks(system, self.grid, right, self.blocks[self.reached])
         self.batches = [self._batch(sites) for sites in self.left.sites.batches(batch_size(system.device, 6))]

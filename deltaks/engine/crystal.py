@@ -31,7 +31,7 @@ class Crystal:
             raise InputError("the cell must be neutral and 3D, with spherical functions and GTH potentials")
         labels = [cell.atom_symbol(atom) for atom in range(cell.natm)]
         _, examples, kinds = np.unique(labels, return_index=True, return_inverse=True)
-        species = tuple(Species.from_cell(cell, atom) for atom in examples)
+        species = tuple(Species.from_cell(cell, atom) for atom in examples.tolist())
         if cell.nelectron != cell.atom_charges().sum():
             raise InputError("cell.nelectron cannot be set: the cell must be neutral")
         lattice = reduction @ cell.lattice_vectors()

@@ -11,7 +11,7 @@ from torch import Tensor
 
 def integer_box(extent: np.ndarray) -> np.ndarray:
     """All integer vectors with |n_i| ≤ extent_i, in lexicographic order."""
-    return np.indices(2 * extent + 1).reshape(3, -1).T - extent
+    return np.indices((2 * extent + 1).tolist()).reshape(3, -1).T - extent
 
 
 def cells_within(lattice: np.ndarray, radius: float) -> np.ndarray:

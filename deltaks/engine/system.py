@@ -61,5 +61,5 @@ class System:
         """The density matrix of free atoms."""
         crystal, density = self.crystal, self.zeros()
         filled = np.array([s.occupations(self.shells) for s in crystal.species])[crystal.kinds]
-        density[self.pairs.on_site] = self.geometry.tensor(filled).diag_embed()
+        density[self.geometry.tensor(self.pairs.on_site)] = self.geometry.tensor(filled).diag_embed()
         return density

@@ -98,14 +98,8 @@ def describe(
             f"{', '.join(new)} cannot be added to a model of {target} from {first.target} labels"
         )
     training["inherited"] = sorted({*old.training["labels"], *old.training.get("inherited", [])})
-    # What a model learned from another code holds all that its own corrections left out.
-    imported = not all(source.startswith(OWN_SOURCE) for source in old.training.get("sources", ()))
     return replace(
-        old,
-        corrections=old.corrections if imported else LATEST,
-        elements=old.elements + new,
-        fingerprints=old.fingerprints | fingerprints,
-        training=training,
+        old, elements=old.elements + new, fingerprints=old.fingerprints | fingerprints, training=training
     )
 
 

@@ -39,7 +39,7 @@ def key_of(atoms: Atoms, settings: Settings) -> str:
 
 def provenance_of(calculation: Calculation, settings: Settings) -> Provenance:
     return Provenance(
-        basis=settings.basis or defaults.BASIS,
+        basis=settings.basis or defaults.basis_name(calculation.crystal.symbols),
         pseudo=settings.pseudo or defaults.PSEUDO,
         fingerprints={species.symbol: species.fingerprint for species in calculation.crystal.species},
         cutoff=calculation.meshes.cutoff * Hartree,

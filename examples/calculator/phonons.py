@@ -17,7 +17,9 @@ def main(atoms: Atoms, repeat: int = 2, **parameters: Any) -> np.ndarray:
     """Energies in meV at the POINTS, which are exact for an even `repeat`. Imaginary ones are negative."""
     calculator = DeltaKS(dispersion="d3", **parameters)
     with TemporaryDirectory() as folder:
-        phonons = Phonons(atoms, calculator, supercell=(repeat,) * 3, name=folder, delta=0.03)
+        phonons = Phonons(
+            atoms, calculator, supercell=(repeat,) * 3, name=folder, use_mean_minimum_images=True
+        )
         phonons.run()
         phonons.read()
     energies = 1e3 * phonons.band_structure(np.array(list(POINTS.values())), verbose=False)

@@ -1,3 +1,6 @@
+import json
+import shutil
+
 import ase.io
 import numpy as np
 import pytest
@@ -11,6 +14,7 @@ from ase.optimize import BFGS
 
 from deltaks.calculators import DeltaKS
 from deltaks.errors import ConvergenceError, InputError, NoGapError
+from deltaks.model.catalog import locate
 from deltaks.settings import Settings
 
 
@@ -42,7 +46,8 @@ def test_ase_tools_read_the_scf_mesh(cubic):
         dos = DOS(calculator, width=width, window=(bottom, 0), npts=5000)
         assert np.trapezoid(dos.get_dos(), dos.get_energies()) == pytest.approx(electrons, abs=error)
     calculator.set(method="pbe")
-    assert gap - calculator.get_property("band_gap", cubic) == pytest.approx(0.5, abs=0.15)
+    pbe = DeltaKS(method="pbe", kpts=(2, 2, 2)).get_property("band_gap", cubic)
+    assert calculator.get_property("band_gap", cubic) == pytest.approx(pbe, abs=1e-4) and pbe < gap - 0.4
 
 
 def test_an_optimiser_writes_a_trajectory(triclinic, tmp_path):
@@ -132,6 +137,24 @@ def test_so_is_an_organic_cation_that_no_label_had(root):
     atoms = read(root / "tests" / "calculators" / "ethylammonium.vasp")
     with pytest.raises(InputError, match="no C-C bond.*organic cation"):
         DeltaKS(kpts=(1, 1, 1), progress=pytest.fail).get_potential_energy(atoms)
+
+
+@pytest.mark.parametrize("form", ["text", "file", "uncontracted file", "by element"])
+def test_a_models_basis_runs_no_code(cubic, tmp_path, monkeypatch, form):
+    monkeypatch.chdir(tmp_path)
+    text = "".join(f"{symbol} S\n 1.0 open('ran','w').write('1')\n" for symbol in ("Cs", "Pb", "I"))
+    (tmp_path / "mine").write_text(text)
+    basis = {
+        "text": text,
+        "file": "mine",
+        "uncontracted file": "uncmine@1s",
+        "by element": {"default": [text]},
+    }
+    description = shutil.copytree(locate(None), tmp_path / "model") / "model.json"
+    description.write_text(json.dumps(json.loads(description.read_text()) | {"basis": basis[form]}))
+    with pytest.raises(InputError, match="names"):
+        DeltaKS(model=description.parent).get_potential_energy(cubic)
+    assert not (tmp_path / "ran").exists()
 
 
 def test_a_net_charge_is_refused_and_formal_charges_are_not(cubic):

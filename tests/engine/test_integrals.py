@@ -8,8 +8,8 @@ from pyscf import gto
 from pyscf.dft import libxc
 from scipy.spatial.transform import Rotation
 
-from deltaks import methods
 from deltaks.calculators import DeltaKS
+from deltaks.engine import meshes
 from deltaks.engine.eigensolver import orthonormaliser
 from deltaks.engine.harmonics import rotation_matrix, solid_harmonics
 from deltaks.engine.products import fast_products
@@ -70,7 +70,7 @@ def test_a_second_mesh_for_hard_atoms_changes_nothing(monkeypatch):
     atoms.rattle(0.1, 1)
     split, whole = (DeltaKS(method="pbe", kpts=(2, 2, 2)) for _ in range(2))
     forces = split.get_forces(atoms)
-    monkeypatch.setattr(methods, "LEAST_SAVING", 100)
+    monkeypatch.setattr(meshes, "LEAST_SAVING", 100)
     np.testing.assert_allclose(forces, whole.get_forces(atoms), atol=3e-3)
     assert split.get_potential_energy(atoms) == pytest.approx(whole.get_potential_energy(atoms), abs=3e-4)
     assert [len(c.calculation.term(DensityFunctionals).collocation.levels) for c in (split, whole)] == [2, 1]

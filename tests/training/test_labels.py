@@ -31,15 +31,19 @@ def test_the_shipped_model_was_trained_on_the_training_labels_alone(root, held_o
     assert len(trained) >= 80 and not trained & {label.key for label in held_out}
 
 
-def test_the_engine_still_gives_a_stored_label(iodides):
-    stored = iodides[0]
-    label = compute_label(stored.atoms, Settings(kpts=stored.kpoints))
-    assert key_of(stored.atoms, Settings()) == stored.key
+def test_the_engine_still_gives_a_stored_label(root):
+    """Stored forces hold the pull of a coarser mesh, which both methods share and training never sees."""
+    labels = read_labels([root / "labels/test-eighteen.db"])
+    stored = next(label for label in labels if label.atoms.get_chemical_formula("metal") == "CsPbI3")
+    label = compute_label(stored.atoms, Settings(kpts=stored.kpoints, corrections=False))
+    assert key_of(stored.atoms, Settings(kspacing=0.2)) == stored.key
     assert label.provenance.fingerprints == stored.provenance.fingerprints
     for new, old in (label.pbe, stored.pbe), (label.hse06, stored.hse06):
-        assert new.energy == pytest.approx(old.energy, abs=1.2e-3 * len(label.atoms))
-        assert new.gap == pytest.approx(old.gap, abs=2e-3)
+        assert new.energy == pytest.approx(old.energy, abs=1e-3)
+        assert new.gap == pytest.approx(old.gap, abs=1e-3)
         np.testing.assert_allclose(new.forces, old.forces, atol=2e-3)
+    learned, expected = (one.hse06.forces - one.pbe.forces for one in (label, stored))
+    np.testing.assert_allclose(learned, expected, atol=1e-3)
 
 
 def test_the_shipped_model_on_unseen_cells(held_out):

@@ -33,6 +33,15 @@ def test_scf_prints_what_the_calculator_gives(run, root):
     assert f"Band gap  {results['band_gap']:.3f} eV" in run("scf", path, "--kpts", 2, 2, 2)[1]
 
 
+def test_the_summary_says_what_its_gap_is(run, cubic, tmp_path):
+    cubic.symbols[1] = "Sn"
+    cubic.write(tmp_path / "CsSnI3.cif")
+    output = run("scf", tmp_path / "CsSnI3.cif", "--kpts", 2, 2, 2)[1]
+    assert "eV with spin-orbit coupling" in output and "HSE06's gap, not what a measurement" in output
+    assert "HSE06 in another code" in output
+    assert "deltaks's own" in run("scf", tmp_path / "CsSnI3.cif", "--kpts", 2, 2, 2, "--no-corrections")[1]
+
+
 @pytest.mark.parametrize(
     "arguments, cause",
     [

@@ -101,6 +101,15 @@ def test_nothing_is_computed_twice(campaign, finished, tmp_path):
         campaign(tmp_path).run()
 
 
+def test_a_campaign_of_the_last_releases_model_goes_on_with_todays(campaign, tmp_path):
+    earlier = campaign(tmp_path / "run", budget=2, finalists=0)
+    earlier.hash = "802e248b19c6"
+    earlier.run()
+    assert campaign(tmp_path / "run", budget=2, finalists=0).run()["computed"] == 2
+    models = Counter(row.model for row in ase.db.connect(tmp_path / "run" / folder.DATABASE).select())
+    assert len(models) == 2 and len(set(models.values())) == 1
+
+
 def test_a_killed_driver_resumes(campaign, finished, root, tmp_path):
     (tmp_path / "c.toml").write_text(CONFIG)
     path, script = tmp_path / "run", root / "benchmarks" / "stand_in.py"
