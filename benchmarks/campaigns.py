@@ -23,11 +23,12 @@ import pandas as pd
 import psutil
 from ase import Atoms
 
-from deltaks.screening import halides, screen
-from deltaks.screening.descriptors import describe
+from deltaks.screening import screen
+from deltaks.screening.chemistry.sites import assign
+from deltaks.screening.descriptor_sets import describe
+from deltaks.screening.electronic import halides
 from deltaks.screening.estimators import estimator
 from deltaks.screening.evaluation import grouped_folds, out_of_fold
-from deltaks.screening.sites import assign
 from deltaks.screening.training import small_models
 from deltaks.training.sampling import disturbed
 from deltaks.workflows.building import build
@@ -36,7 +37,7 @@ from deltaks.workflows.campaign.ranking import ranked
 from deltaks.workflows.campaign.store import Store
 from deltaks.workflows.campaign.surrogate import Surrogate
 from deltaks.workflows.executor import Executor
-from deltaks.workflows.single_points import single_point
+from deltaks.workflows.properties.single_points import single_point
 
 HERE, BIN = Path(__file__).parent, Path(sys.executable).parent
 RESULTS = HERE / "results" / "campaigns.json"

@@ -17,10 +17,10 @@ from scipy.optimize import nnls
 
 from deltaks.calculators import DeltaKS
 from deltaks.errors import DeltaKSError, InputError, NoGapError
+from deltaks.io.structures import read_structure
 from deltaks.jobs import Runner, in_order
 from deltaks.model.functional import DeltaModel
 from deltaks.model.storage import load_model, save_model
-from deltaks.structures import read_structure
 from deltaks.training.compounds import compound
 from deltaks.training.evaluation import METHODS, Evaluation, compare, evaluate, predict
 from deltaks.training.labels import Label, read_labels
@@ -29,11 +29,14 @@ from deltaks.workflows import model_report
 from deltaks.workflows.executor import Executor
 
 ROOT = Path(__file__).parents[1]
-PLAN, RESULTS = runpy.run_path(str(ROOT / "labels" / "plan.py")), ROOT / "benchmarks/results/delta_model.json"
+PLAN, RESULTS = (
+    runpy.run_path(str(ROOT / "data/labels" / "plan.py")),
+    ROOT / "benchmarks/results/delta_model.json",
+)
 
 
 def stored(*names: str) -> list[Label]:
-    return read_labels([ROOT / "labels" / f"{name}.db" for name in names])
+    return read_labels([ROOT / "data/labels" / f"{name}.db" for name in names])
 
 
 def figures(evaluation: Evaluation) -> dict[str, Any]:
@@ -71,7 +74,7 @@ def _evaluator(
 
 
 def sets(runner: Runner, _: Path) -> dict[str, Any]:
-    files = {path.stem: stored(path.stem) for path in sorted((ROOT / "labels").glob("test*.db"))}
+    files = {path.stem: stored(path.stem) for path in sorted((ROOT / "data/labels").glob("test*.db"))}
     model, labels = load_model(None), [label for group in files.values() for label in group]
     on = _evaluator(model, labels, runner)
     model_report.write_errors(on(labels), card := ROOT / "deltaks/model/shipped/default")

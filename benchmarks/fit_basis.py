@@ -16,12 +16,13 @@ from ase.build import bulk
 from cells import LATTICE, MAIN, rattled
 from pyscf.pbc import gto
 
-from deltaks.calculation import Calculation, Options
+from deltaks.calculation import calculate
 from deltaks.defaults import default_pseudo
-from deltaks.engine.eigensolver import LEFT_OUT, orthonormaliser
-from deltaks.engine.kpoints import gamma_centred
-from deltaks.engine.scf import Convergence
+from deltaks.engine.lattice.kpoints import gamma_centred
+from deltaks.engine.scf.eigensolver import LEFT_OUT, orthonormaliser
+from deltaks.engine.scf.loop import Convergence
 from deltaks.methods import PBE
+from deltaks.problem import Options
 
 # For each l: the largest and smallest exponent, the number of primitives, and of contracted functions.
 PRIMITIVES = {
@@ -83,8 +84,8 @@ def solve(atoms: Atoms, fitted: dict) -> dict[str, torch.Tensor]:
     )
     cutoff = 110 if "N" in symbols else 70 if {"Cl", "Ag", "In", "K", "Rb"} & set(symbols) else 45
     options = Options(PBE, cutoff=cutoff, any_cutoff=True, convergence=Convergence(3e-3))
-    run = Calculation(cell, gamma_centred([2 if len(atoms) > 5 else 3] * 3), options)
-    bloch, solution = run.system.bloch, run.solve()
+    run = calculate(cell, gamma_centred([2 if len(atoms) > 5 else 3] * 3), options)
+    bloch, solution = run.system.bloch, run.solution
     phases = bloch.phases(run.crystal.to_engine(np.array(KPOINTS)))
     h, s = (bloch.matrices(bloch.group(t), phases) for t in (solution.hamiltonian, run.system.overlap))
     return {"h": h, "s": s, "occupied": torch.tensor(run.crystal.occupied)}

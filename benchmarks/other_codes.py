@@ -23,7 +23,7 @@ from deltaks.calculators import DeltaKS
 from deltaks.model.catalog import shipped_elements
 
 HERE = Path(__file__).parent
-sys.path.append(str(HERE.parent / "references"))
+sys.path.append(str(HERE.parent / "data/references"))
 from comparison import difference, references  # noqa: E402
 
 RESULTS = HERE / "results" / "other_codes.json"

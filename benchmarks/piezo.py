@@ -15,7 +15,7 @@ from deltaks.screening.piezo.descriptors import describe
 from deltaks.screening.piezo.release import literature
 from deltaks.screening.piezo.response import KINDS, PROCESS, fit_response
 from deltaks.screening.piezo.samples import Samples, concatenate, read_samples
-from deltaks.screening.piezo.validation import KEPT, cross_validate, lay_groundwork
+from deltaks.screening.piezo.validation import KEPT, cross_validate, fit_shared_stages
 
 SEEDS = range(1000, 1020)  # none was used while the models were chosen
 # The descriptors that are not the paper's, and were designed with the NBT table in view.
@@ -126,9 +126,9 @@ def experiments(pool: Samples, prior: list[Samples], seed: int) -> tuple[int, fl
     top = y >= np.quantile(y, 0.95)
     done = list(np.random.default_rng(seed).permutation(len(y))[: 2 - len(prior)])
     while not top[done].any() and len(done) < 40:
-        response = lay_groundwork(concatenate([pool[done], *prior]).unlabelled()).fit(PROCESS, "d33")
+        response = fit_shared_stages(concatenate([pool[done], *prior]).unlabelled()).fit(PROCESS, "d33")
         rest = np.setdiff1d(np.arange(len(y)), done)
-        done.append(rest[merit(response.belief(x.iloc[rest], pool.text("source")[rest])).argmax()])
+        done.append(rest[merit(response.distribution(x.iloc[rest], pool.text("source")[rest])).argmax()])
     return int(np.argmax([*top[done][:-1], True])) + 1, (len(y) + 1) / (top.sum() + 1)
 
 

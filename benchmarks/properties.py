@@ -20,10 +20,11 @@ from cells import MAIN, UNINVERTED, cubic, timed_cell
 
 from deltaks.calculators import DeltaKS
 from deltaks.errors import DeltaKSError
+from deltaks.io.files import write_json
+from deltaks.io.structures import read_structure
 from deltaks.model.storage import load_model
-from deltaks.structures import read_structure
 from deltaks.workflows import bands, build, dos, eos, relax
-from deltaks.workflows.parameters import record, write_json
+from deltaks.workflows.parameters import record
 
 ROOT = Path(__file__).parents[1]
 RESULTS = ROOT / "benchmarks" / "results"

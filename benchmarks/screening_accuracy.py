@@ -10,9 +10,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from deltaks.screening import assign, conformal, describe, estimator, screen, shipped
-from deltaks.screening.energetics import Energetics
-from deltaks.screening.network import TARGETS
+from deltaks.screening import assign, describe, estimator, screen, shipped
+from deltaks.screening.energetics.model import Energetics
+from deltaks.screening.energetics.network import TARGETS
+from deltaks.screening.learning import intervals
 from deltaks.screening.training import datasets, geometry, release, site_network
 from deltaks.screening.training.datasets import CALIBRATION_FOLD, TEST_FOLD
 
@@ -114,7 +115,7 @@ def structures() -> None:
     weights = release.calibrated_geometry(DATA, model(), weights, CALIBRATION_FOLD)
     rows, values, signs = release.predict_structures(DATA, model(), weights, TEST_FOLD)
     y, formula = rows[list(TARGETS)].to_numpy(), model().predict(assign(rows.atoms)).values
-    widths = np.column_stack([conformal.half_width(w, signs) for w in weights["widths"]])
+    widths = np.column_stack([intervals.half_width(w, signs) for w in weights["widths"]])
     print(
         len(rows),
         "structures: MAE",

@@ -115,8 +115,8 @@ def kernels(name: str) -> dict:
     """GFLOP/s of the three costliest kernels, and of a large product in the same precision."""
     import torch
 
-    from deltaks.calculation import Calculation
-    from deltaks.engine.products import fast_products
+    from deltaks.engine.grid.products import fast_products
+    from deltaks.problem import set_up
     from deltaks.settings import Settings
     from deltaks.terms.density import DensityFunctionals
     from deltaks.terms.exchange import ExactExchange
@@ -134,7 +134,7 @@ def kernels(name: str) -> dict:
         )
 
     atoms, settings = timed_cell(name)[0], Settings("hse06")
-    run = Calculation(settings.cell(atoms, settings.options()), settings.kpoints(atoms), settings.options())
+    run = set_up(settings.cell(atoms, settings.options()), settings.kpoints(atoms), settings.options())
     density, mesh, size = (
         run.system.free_atoms,
         run.term(DensityFunctionals).collocation,

@@ -19,7 +19,7 @@ WIDENING = {"Cl": 0.4, "Br": 0.2, "Ge": 0.9, "Pb": 1.2}  # eV of gap for each of
 
 
 def compute(log: Path | None, seconds: float, *arguments: Any) -> tuple[Atoms, dict[str, float]]:
-    """Rivals and CsSnI3 have zero energy, and chlorides less. Rubidium tin iodide is a metal."""
+    """Competing phases and CsSnI3 have zero energy, and chlorides less. Rubidium tin iodide is a metal."""
     phase, given = arguments[-1]
     if log:
         with log.open("a") as file:
@@ -29,7 +29,7 @@ def compute(log: Path | None, seconds: float, *arguments: Any) -> tuple[Atoms, d
         raise NoGapError
     atoms = phase.atoms() if given is None else given
     atoms = Atoms(atoms.numbers, atoms.positions, cell=atoms.cell, pbc=True)
-    if phase.kind == "rival":
+    if phase.competes:
         return atoms, {"energy": 0.0}
     gap = 0.9 + 5 * sum(WIDENING.get(symbol, 0) for symbol in atoms.symbols) / len(atoms)
     energy = 0.01 * atoms.symbols.count("Rb") - 0.02 * atoms.symbols.count("Cl")

@@ -14,9 +14,10 @@ from ase.spectrum.band_structure import BandStructure
 from ase.units import Bohr, Hartree
 
 from deltaks import results
-from deltaks.calculation import Calculation, Options, Restart
-from deltaks.engine.scf import Step
+from deltaks.calculation import Calculation, Restart, calculate
+from deltaks.engine.scf.loop import Step
 from deltaks.errors import InputError
+from deltaks.problem import Options
 from deltaks.settings import Settings
 
 # Each group of properties is computed only when one of them is asked for.
@@ -146,10 +147,8 @@ class DeltaKS(Calculator):
             kpoints = self._kpoints(self.atoms)
             restart, self._restart = self._restart, None  # a failure must not leave its history behind
             reference = None if self.settings.reference is None else self.settings.reference / Bohr
-            calculation = Calculation(cell, kpoints, self._options, restart, reference)
-            calculation.solve()
-            calculation.require_gap()
-            self._calculation, self._restart = calculation, calculation.restart
+            self._calculation = calculate(cell, kpoints, self._options, restart, reference)
+            self._restart = self._calculation.restart
         for compute, names in GROUPS.items():
             if compute is results.energies or set(names) & set(properties):
                 self.results |= compute(self._calculation)

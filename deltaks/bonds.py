@@ -7,7 +7,7 @@ from ase.data import covalent_radii
 from ase.symbols import symbols2numbers
 from ase.units import Bohr
 
-from deltaks.engine.geometry import Geometry, Images
+from deltaks.engine.lattice.geometry import Geometry, Images
 from deltaks.errors import InputError
 from deltaks.model.description import Description
 

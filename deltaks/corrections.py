@@ -1,7 +1,7 @@
 """Fixed terms that bring the default basis and potentials to what all-electron and PAW codes give.
 
-docs/corrections.md explains them, and `references/` holds their recipes. A model records the edition that it
-goes with, so an edition's numbers never change once it is released.
+docs/corrections.md explains them, and `data/references/` holds their recipes. A model records the edition
+that it goes with, so an edition's numbers never change once it is released.
 """
 
 import json
@@ -11,11 +11,11 @@ from pathlib import Path
 
 import numpy as np
 
-from deltaks.engine.species import Species
+from deltaks.engine.basis.species import Species
 from deltaks.errors import InputError
 
 LATEST = 1
-FOLDER = Path(__file__).parent / "engine"
+FOLDER = Path(__file__).parent / "engine" / "basis"
 # The parameters of a GTH potential that may change: its first local coefficient, then h_nn for each (l, n).
 COUPLINGS = (0, 0), (0, 1), (1, 0), (1, 1), (2, 0), (2, 1)
 

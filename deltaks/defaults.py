@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from ase.units import Hartree
 
-from deltaks.engine.radial import WAVE_STEP, WAVES
-from deltaks.engine.species import Species, basis_shells
+from deltaks.engine.basis.radial import WAVE_STEP, WAVES
+from deltaks.engine.basis.species import Species, basis_shells
 from deltaks.errors import InputError
 
 BASIS = "deltaks-dzp"
@@ -34,7 +34,7 @@ NARROW_GAP_KSPACING = 0.125  # for the iodides of tin and germanium
 
 @cache
 def _table() -> dict[str, list[Any]]:
-    return json.loads((Path(__file__).parent / "engine" / "basis.json").read_text(encoding="utf-8"))
+    return json.loads((Path(__file__).parent / "engine" / "basis" / "basis.json").read_text(encoding="utf-8"))
 
 
 def basis_name(symbols: Iterable[str]) -> str:

@@ -11,12 +11,13 @@ from pyscf.pbc.grad import krks as stock_gradients
 from torch import Tensor
 
 from deltaks import defaults, inherited, limits
-from deltaks.calculation import Calculation, Options
-from deltaks.engine.eigensolver import Eigensolver
-from deltaks.engine.scf import Convergence, Step
+from deltaks.calculation import Calculation, solve
+from deltaks.engine.scf.eigensolver import Eigensolver
+from deltaks.engine.scf.loop import Convergence, Step
 from deltaks.engine.term import Linear
 from deltaks.errors import ConvergenceError, InputError
 from deltaks.methods import method_named
+from deltaks.problem import Options, Problem, set_up
 from deltaks.settings import dispersion_name, resolve_corrections, resolve_model
 from deltaks.terms.density import DensityFunctionals
 from deltaks.terms.hartree import hartree
@@ -49,23 +50,23 @@ class KRKS(krks.KRKS):
         self.max_cycle, self.chkfile = Convergence.steps, None
         self._fixed = inherited.fixed_settings(self)
         self._solved: Calculation | None = None
-        self._unreduced: Calculation | None = None
+        self._unreduced: Problem | None = None
 
     @property
     def _width(self) -> float:
         """PySCF's `smearing` adds the attribute."""
         return getattr(self, "sigma", None) or 0.0
 
-    def _operators(self, cell: Any) -> Calculation:
+    def _operators(self, cell: Any) -> Problem:
         """Without symmetry, which a caller's density matrix need not have. Kept with the last SCF."""
         if self._solved is None or (cell is not None and cell is not self.cell):
-            return self._calculation(self.cell if cell is None else cell, symmetry=False)
+            return self._problem(self.cell if cell is None else cell, symmetry=False)
         if self._unreduced is None:
             trivial = self._solved.system.symmetrise.trivial
-            self._unreduced = self._solved if trivial else self._calculation(self.cell, symmetry=False)
+            self._unreduced = self._solved if trivial else self._problem(self.cell, symmetry=False)
         return self._unreduced
 
-    def _calculation(self, cell: Any, symmetry: bool = True) -> Calculation:
+    def _problem(self, cell: Any, symmetry: bool = True) -> Problem:
         method = method_named(self.method)
         model = resolve_model(method, self.model)
         inherited.check_settings(self, self._fixed | {"xc": method.functional})
@@ -90,18 +91,17 @@ class KRKS(krks.KRKS):
             any_cutoff=True,
             dispersion=dispersion_name(self.dispersion),
         )
-        calculation = Calculation(cell, cell.get_scaled_kpts(self.kpts), options)
-        species = calculation.crystal.species
-        if cutoff and all(
-            map(defaults.has_default_basis, species)
-        ):  # any other basis is taken as PySCF takes it
+        problem = set_up(cell, cell.get_scaled_kpts(self.kpts), options)
+        species = problem.crystal.species
+        # Any other basis is taken as PySCF takes it.
+        if cutoff and all(map(defaults.has_default_basis, species)):
             defaults.check_cutoff(cutoff, species)
-        needed = limits.estimate_memory(calculation.crystal, calculation.meshes, method) / 1e6
+        needed = limits.estimate_memory(problem.crystal, problem.meshes, method) / 1e6
         if self.max_memory != lib.param.MAX_MEMORY and needed > self.max_memory:
             raise InputError(
                 f"this job needs about {needed:,.0f} MB, and max_memory is {self.max_memory:,.0f}"
             )
-        return calculation
+        return problem
 
     def _first_density(self) -> Any:
         """None for the default, which is free atoms, as PySCF's is."""
@@ -122,21 +122,18 @@ class KRKS(krks.KRKS):
         if kwargs:
             raise InputError(f"kernel() takes only dm0, not {', '.join(kwargs)}")
         inherited.check_hooks(self, KRKS, inherited.HOOKS)
-        calculation = self._calculation(self.cell)
+        problem = self._problem(self.cell)
         dm0 = self._first_density() if dm0 is None else dm0
-        guess = (
-            None
-            if dm0 is None
-            else calculation.system.normalised(Matrices(calculation, self.kpts).tiles(dm0))
-        )
-        solution = calculation.solve(guess)
+        guess = None if dm0 is None else problem.system.normalised(Matrices(problem, self.kpts).tiles(dm0))
+        calculation = solve(problem, guess=guess)
+        solution = calculation.solution
         self._solved, self.converged, self.cycles = calculation, True, solution.steps
-        heat = solution.filling.heat
-        self.e_tot = solution.energy + heat
+        entropy_term = solution.filling.entropy_term
+        self.e_tot = solution.energy + entropy_term
         if self._width:
-            self.e_free, self.e_zero = solution.energy, solution.energy + heat / 2
-            self.entropy = heat / self._width
-        self.mo_energy, self.mo_coeff = Matrices(calculation, self.kpts).orbitals()
+            self.e_free, self.e_zero = solution.energy, solution.energy + entropy_term / 2
+            self.entropy = entropy_term / self._width
+        self.mo_energy, self.mo_coeff = Matrices(calculation, self.kpts).orbitals(calculation)
         self.mo_occ = 2 * calculation.scalar.occupations[calculation.system.own_kpoint]
         if self.chkfile:
             self.dump_chk(str(self.chkfile))
@@ -153,12 +150,12 @@ class KRKS(krks.KRKS):
         return self._solved
 
     def get_ovlp(self, cell: Any = None, kpts: Any = None) -> np.ndarray:
-        calculation = self._operators(cell)
-        return Matrices(calculation, self.kpts if kpts is None else kpts).of(calculation.system.overlap)
+        problem = self._operators(cell)
+        return Matrices(problem, self.kpts if kpts is None else kpts).of(problem.system.overlap)
 
     def get_hcore(self, cell: Any = None, kpts: Any = None) -> np.ndarray:
-        calculation = self._operators(cell)
-        return Matrices(calculation, self.kpts if kpts is None else kpts).of(_core(calculation))
+        problem = self._operators(cell)
+        return Matrices(problem, self.kpts if kpts is None else kpts).of(_core(problem))
 
     def get_veff(
         self,
@@ -171,19 +168,19 @@ class KRKS(krks.KRKS):
         kpts_band: Any = None,
     ) -> np.ndarray:
         """Everything but the core Hamiltonian. `exc` includes exact exchange or the Δ-functional."""
-        calculation = self._operators(cell)
+        problem = self._operators(cell)
         dm, mesh = (
             self.make_rdm1() if dm is None else dm,
-            Matrices(calculation, self.kpts if kpts is None else kpts),
+            Matrices(problem, self.kpts if kpts is None else kpts),
         )
-        density, core = mesh.tiles(dm), _core(calculation)
-        parts = [term.energy_and_operator(term.field(density)) for term in calculation.terms]
+        density, core = mesh.tiles(dm), _core(problem)
+        parts = [term.energy_and_operator(term.field(density)) for term in problem.terms]
         tiles = sum((operator for _, operator in parts), -core)
-        veff = (mesh if kpts_band is None else Matrices(calculation, kpts_band)).of(tiles)
+        veff = (mesh if kpts_band is None else Matrices(problem, kpts_band)).of(tiles)
         if kpts_band is None:
-            overlap = mesh.of(calculation.system.overlap)
-            veff = veff + calculation.occupied_shift / 2 * overlap @ dm @ overlap
-        coulomb = _density_term(calculation, hartree)
+            overlap = mesh.of(problem.system.overlap)
+            veff = veff + problem.occupied_shift / 2 * overlap @ dm @ overlap
+        coulomb = _density_term(problem, hartree)
         ecoul = coulomb.energy(coulomb.field(density)).item()
         total = sum((energy for energy, _ in parts), -(core * density).sum()).item()
         return lib.tag_array(veff, ecoul=ecoul, exc=total - ecoul - self.energy_nuc(), vj=None, vk=None)
@@ -193,7 +190,7 @@ class KRKS(krks.KRKS):
     ) -> tuple[Any, Any]:
         if cell is not None or dm_kpts is not None or kpts is not None:
             return super().get_bands(kpts_band, cell, dm_kpts, kpts)
-        energies, orbitals = Matrices(self.solved(), kpts_band).orbitals()
+        energies, orbitals = Matrices(self.solved(), kpts_band).orbitals(self.solved())
         return (energies[0], orbitals[0]) if np.ndim(kpts_band) == 1 else (energies, orbitals)
 
     def Gradients(self) -> Gradients:
@@ -239,29 +236,28 @@ def _rows(atoms: Any) -> Any:
     return slice(None) if atoms is None else list(atoms)
 
 
-def _density_term(calculation: Calculation, functional: Any) -> DensityFunctionals:
-    return DensityFunctionals(calculation.term(DensityFunctionals).collocation, [functional])
+def _density_term(problem: Problem, functional: Any) -> DensityFunctionals:
+    return DensityFunctionals(problem.term(DensityFunctionals).collocation, [functional])
 
 
-def _core(calculation: Calculation) -> Tensor:
+def _core(problem: Problem) -> Tensor:
     """Kinetic energy and both parts of the pseudopotential."""
-    crystal, options = calculation.crystal, calculation.options
+    crystal, options = problem.crystal, problem.options
     potentials = options.method.potentials(crystal.species, options.corrections)
-    local = _density_term(calculation, partial(local_potential, potentials, crystal.kinds))
+    local = _density_term(problem, partial(local_potential, potentials, crystal.kinds))
     tiles = local.operator(local.waves.squares.new_zeros(*local.waves.squares.shape, 2))
-    return sum((term.tiles for term in calculation.terms if isinstance(term, Linear)), tiles)
+    return sum((term.tiles for term in problem.terms if isinstance(term, Linear)), tiles)
 
 
 class Matrices:
     """Converts between tiles and PySCF's matrices, whose Bloch sums start from unwrapped atoms."""
 
-    def __init__(self, calculation: Calculation, kpts: Any) -> None:
-        self.calculation, self.system, crystal = calculation, calculation.system, calculation.crystal
+    def __init__(self, problem: Problem, kpts: Any) -> None:
+        self.system, crystal = problem.system, problem.crystal
         self.single = np.ndim(kpts) == 1
         self.kpoints = np.reshape(kpts, (-1, 3)) @ crystal.geometry.numpy()[0].T / (2 * np.pi)
-        self.gauge = np.exp(2j * np.pi * self.kpoints @ crystal.wraps.T)[
-            :, crystal.slots // crystal.shells.size
-        ]
+        atom_of_function = crystal.slots // crystal.shells.size
+        self.gauge = np.exp(2j * np.pi * self.kpoints @ crystal.wraps.T)[:, atom_of_function]
 
     def _phases(self) -> Tensor:
         return self.system.bloch.phases(self.kpoints)
@@ -280,12 +276,10 @@ class Matrices:
         )
         return bloch.ungroup(grouped)
 
-    def orbitals(self) -> tuple[np.ndarray, np.ndarray]:
-        solver, hamiltonian = Eigensolver(self.system, self.kpoints), self.calculation.solution.hamiltonian
+    def orbitals(self, calculation: Calculation) -> tuple[np.ndarray, np.ndarray]:
+        solver, hamiltonian = Eigensolver(self.system, self.kpoints), calculation.solution.hamiltonian
         energies, orbitals = np.empty(self.gauge.shape), np.empty((*self.gauge.shape, solver.size), complex)
         for batch, _, levels, vectors in solver.states(hamiltonian):
-            energies[batch], orbitals[batch] = (
-                self.calculation.scalar.shifted(levels.cpu().numpy()),
-                vectors.cpu().numpy(),
-            )
+            energies[batch] = calculation.scalar.shifted(levels.cpu().numpy())
+            orbitals[batch] = vectors.cpu().numpy()
         return energies, orbitals * self.gauge[:, :, None]

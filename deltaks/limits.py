@@ -6,14 +6,13 @@ import numpy as np
 import psutil
 import torch
 
-from deltaks.engine import eigensolver
 from deltaks.engine.crystal import Crystal
-from deltaks.engine.meshes import FINE_XC_CUTOFF, Meshes
+from deltaks.engine.grid.meshes import FINE_XC_CUTOFF, Meshes
+from deltaks.engine.scf import eigensolver
 from deltaks.errors import InputError
 from deltaks.methods import Method
 from deltaks.terms import exchange
 
-MOST_ATOMS = 2000
 MOST_KPOINTS = 100_000
 BLOCK_MARGIN = 1.9  # bohr by which the size of a block lengthens a function's range
 

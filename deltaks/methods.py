@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from functools import partial
 
 from deltaks.corrections import Corrections
-from deltaks.engine.collocation import Collocation
-from deltaks.engine.meshes import FINE_XC_CUTOFF, XC_CUTOFF, Meshes
-from deltaks.engine.species import Species
+from deltaks.engine.basis.species import Species
+from deltaks.engine.grid.collocation import Collocation
+from deltaks.engine.grid.meshes import FINE_XC_CUTOFF, XC_CUTOFF, Meshes
 from deltaks.engine.system import System
 from deltaks.engine.term import Term
 from deltaks.errors import InputError

@@ -11,8 +11,8 @@ from deltaks.calculation import SUSPECT_GAP, Calculation
 
 def energies(calculation: Calculation) -> dict[str, Any]:
     """With smearing, `energy` is extrapolated to zero width, and the forces are those of `free_energy`."""
-    free, heat = calculation.solution.energy, calculation.solution.filling.heat
-    return {"energy": (free + heat / 2) * Hartree, "free_energy": free * Hartree}
+    free, entropy_term = calculation.solution.energy, calculation.solution.filling.entropy_term
+    return {"energy": (free + entropy_term / 2) * Hartree, "free_energy": free * Hartree}
 
 
 def derivatives(calculation: Calculation) -> dict[str, Any]:

@@ -18,16 +18,17 @@ from ase.units import Bohr, Hartree
 from pyscf.pbc import gto
 
 from deltaks import defaults
-from deltaks.calculation import Options
+from deltaks.calculation import Calculation, Restart, calculate
 from deltaks.corrections import LATEST, Corrections, load_corrections
-from deltaks.engine.kpoints import gamma_centred, spaced
-from deltaks.engine.scf import Convergence, Step
+from deltaks.crystals.checks import check_structure
+from deltaks.engine.lattice.kpoints import gamma_centred, spaced
+from deltaks.engine.scf.loop import Convergence, Step
 from deltaks.errors import InputError
 from deltaks.limits import MOST_KPOINTS
 from deltaks.methods import Method, method_named
 from deltaks.model.functional import DeltaModel
 from deltaks.model.storage import load_model
-from deltaks.structures import check_structure
+from deltaks.problem import Options
 
 LOWEST_CUTOFF = 200.0  # eV; a number below this was meant in hartree or rydberg
 
@@ -161,6 +162,14 @@ class Settings:
             self.soc,
             resolve_corrections(self.corrections, model),
         )
+
+    def solve(
+        self, atoms: Atoms, kpoints: np.ndarray | None = None, restart: Restart | None = None
+    ) -> Calculation:
+        """One SCF, by default on the k-mesh that these settings give."""
+        options = self.options()
+        kpoints = self.kpoints(atoms) if kpoints is None else kpoints
+        return calculate(self.cell(atoms, options), kpoints, options, restart)
 
     def cell(self, atoms: Atoms, options: Options) -> Any:
         """With a model, the basis and potentials default to those it was trained with."""

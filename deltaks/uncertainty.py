@@ -9,7 +9,7 @@ from torch import Tensor
 
 from deltaks.calculation import Calculation
 from deltaks.corrections import Corrections
-from deltaks.engine.eigensolver import Eigensolver
+from deltaks.engine.scf.eigensolver import Eigensolver
 from deltaks.errors import InputError
 from deltaks.model.uncertainty import Uncertainty
 from deltaks.terms.delta import ElectronicDelta

@@ -6,18 +6,18 @@ from deltaks.lazy import exports
 _HOME = {
     "Filters": "selection",
     "Regressor": "regressor",
-    "assign": "sites",
-    "describe": "descriptors",
+    "assign": "chemistry.sites",
+    "describe": "descriptor_sets",
     "enumerate_candidates": "enumeration",
     "estimator": "estimators",
     "explain": "explanation",
     "fit": "fitting",
-    "parse": "notation",
-    "read_table": "tables",
+    "parse": "chemistry.notation",
+    "read_table": "tables.reading",
     "screen": "pipeline",
     "screen_structures": "pipeline",
     "select": "selection",
-    "write_table": "tables",
+    "write_table": "tables.writing",
 }
 __all__ = list(_HOME)
 __getattr__ = exports(__name__, _HOME)

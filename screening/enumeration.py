@@ -8,9 +8,9 @@ from itertools import combinations_with_replacement, product
 import pandas as pd
 
 from deltaks.errors import InputError
-from deltaks.screening.candidates import formula_of, species_named
-from deltaks.screening.ions import ANIONS, oxidation_states
+from deltaks.screening.chemistry.ions import ANIONS, oxidation_states
 from deltaks.screening.species import INDEX
+from deltaks.screening.tables.candidates import formula_of, species_named
 
 FAMILIES = ("single", "double", "vacancy")
 MOST_CANDIDATES = 5_000_000

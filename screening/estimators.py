@@ -1,11 +1,13 @@
 """Every model by name, as a scikit-learn pipeline from a table of descriptors."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, RegressorMixin, TransformerMixin, clone
+from sklearn.base import BaseEstimator, RegressorMixin, clone
 from sklearn.dummy import DummyRegressor
 from sklearn.ensemble import (
     ExtraTreesRegressor,
@@ -14,106 +16,54 @@ from sklearn.ensemble import (
     VotingRegressor,
 )
 from sklearn.linear_model import LassoCV
-from sklearn.metrics.pairwise import euclidean_distances
 from sklearn.pipeline import Pipeline
-from sklearn.svm import SVR
 
 from deltaks.errors import InputError
-from deltaks.screening.gaussian_process import GaussianProcess
-
-MOST_KERNEL_ROWS = 3000
-
-
-class Prepare(TransformerMixin, BaseEstimator):
-    """Fill gaps with the median, scale to [0, 1], and drop each column that repeats an earlier one.
-
-    A repeat is a constant, or has a Pearson correlation beyond `prune`. With `prune` None all columns stay.
-    """
-
-    def __init__(self, prune: float | None = 0.98, scale: bool = True) -> None:
-        self.prune = prune
-        self.scale = scale
-
-    def fit(self, x: pd.DataFrame, y: Any = None) -> Self:
-        fill = x.median().fillna(0)
-        x = x.fillna(fill)
-        span = x.max() - x.min()
-        self.columns_ = list(x.columns)
-        self.dropped_: dict[str, str] = {}
-        if self.prune is not None and (span > 1e-9).any():
-            varying = list(x.columns[span > 1e-9])
-            self.dropped_ = dict.fromkeys(x.columns[span <= 1e-9], "constant")
-            similar = np.atleast_2d(np.abs(np.corrcoef(x[varying].to_numpy().T))) > self.prune
-            kept: list[int] = []
-            for i, name in enumerate(varying):
-                if (twins := np.flatnonzero(similar[i, kept])).size:
-                    self.dropped_[name] = f"follows {varying[kept[twins[0]]]}"
-                else:
-                    kept.append(i)
-            self.columns_ = [varying[i] for i in kept]
-        self.fill_, self.offset_ = fill[self.columns_].to_numpy(), x.min()[self.columns_].to_numpy()
-        self.span_ = span[self.columns_].where((span > 1e-9) & self.scale, 1.0).to_numpy()
-        return self
-
-    def transform(self, x: pd.DataFrame) -> pd.DataFrame:
-        values = x[self.columns_].to_numpy(float)
-        values = (np.where(np.isnan(values), self.fill_, values) - self.offset_) / self.span_
-        return pd.DataFrame(values, columns=self.columns_)
+from deltaks.screening.learning import exporters
+from deltaks.screening.learning.gaussian_process import GaussianProcess
+from deltaks.screening.learning.kernel_machines import KernelRidgeCV, ScaledSVR
+from deltaks.screening.learning.portable import Stored
+from deltaks.screening.learning.preparation import Prepare
+from deltaks.screening.learning.scaling import Scaling
 
 
-class KernelRidgeCV(RegressorMixin, BaseEstimator):
-    """Gaussian kernel ridge regression, with width and penalty chosen by the exact leave-one-out error."""
+@dataclass(frozen=True)
+class Model:
+    """How to make an estimator, and how to store it once it is fitted."""
 
-    def fit(self, x: Any, y: Any) -> Self:
-        rows = np.random.default_rng(0).permutation(len(y))[:MOST_KERNEL_ROWS]
-        self.support_, y = np.asarray(x, dtype=float)[rows], np.asarray(y, dtype=float)[rows]
-        self.intercept_ = float(y.mean())
-        y, squared = y - self.intercept_, euclidean_distances(self.support_, squared=True)
-        trials = []
-        for gamma in np.array([0.03, 0.15, 0.7]) / (squared.mean() or 1):
-            values, vectors = np.linalg.eigh(np.exp(-gamma * squared[:800, :800]))
-            for alpha in np.logspace(-6, 0, 7):
-                inverse = 1 / (values.clip(0) + alpha)
-                errors = vectors @ (inverse * (y[:800] @ vectors)) / (vectors**2 @ inverse)
-                trials.append((np.abs(errors).mean(), gamma, alpha))
-        _, self.gamma_, alpha = min(trials)
-        self.dual_ = np.linalg.solve(np.exp(-self.gamma_ * squared) + alpha * np.eye(len(y)), y)
-        return self
-
-    def predict(self, x: Any) -> np.ndarray:
-        squared = euclidean_distances(np.asarray(x, dtype=float), self.support_, squared=True)
-        return np.exp(-self.gamma_ * squared) @ self.dual_ + self.intercept_
+    build: Callable[[], Any]
+    export: exporters.Exporter = exporters.own
+    descriptors: str | None = None  # the set that defines it; the others take any
+    prunes: bool = True
+    reads_names: bool = False  # of the descriptors
 
 
-class ScaledSVR(RegressorMixin, BaseEstimator):
-    """Support vector regression whose C and epsilon are in standard deviations of the target."""
-
-    def __init__(self, c: float = 10.0, epsilon: float = 0.03, gamma: float | None = None) -> None:
-        self.c = c
-        self.epsilon = epsilon
-        self.gamma = gamma
-
-    def fit(self, x: Any, y: Any, sample_weight: Any = None) -> Self:
-        x, unit = np.asarray(x, dtype=float), np.std(y) or 1
-        self.gamma_ = self.gamma or 0.3 / (x.var(axis=0).sum() or 1)
-        svr = SVR(C=self.c, epsilon=self.epsilon, gamma=self.gamma_).fit(
-            x, np.asarray(y) / unit, sample_weight
-        )
-        self.support_, self.dual_ = svr.support_vectors_, svr.dual_coef_[0] * unit
-        self.intercept_, self.svr_, self.unit_ = float(svr.intercept_[0] * unit), svr, unit
-        return self
-
-    def predict(self, x: Any) -> np.ndarray:
-        return self.svr_.predict(np.asarray(x, dtype=float)) * self.unit_
-
-
-def _neural(architecture: str, **settings: Any) -> Callable[[], Any]:
+def _neural(architecture: str, descriptors: str | None = None, **settings: Any) -> Model:
     def build() -> Any:
-        from deltaks.screening.neural import NeuralRegressor
+        from deltaks.screening.learning.neural import NeuralRegressor
 
         return NeuralRegressor(architecture, **settings)
 
-    return build
+    # Pruning would scramble the CNN's matrix.
+    return Model(build, descriptors=descriptors, prunes=architecture != "cnn", reads_names=True)
+
+
+def _gradient_boosting() -> Any:
+    """The transfer-learning paper's depth, size and subsample.
+
+    Its rate of 0.01 and its least split, half of the rows, would leave the fit unfinished.
+    """
+    return GradientBoostingRegressor(
+        max_depth=6, n_estimators=500, subsample=0.7, learning_rate=0.03, max_features=0.3, random_state=0
+    )
+
+
+def _lasso() -> Any:
+    return LassoCV(alphas=12, cv=3, max_iter=5000, tol=1e-3, selection="random", random_state=0)
+
+
+def _blend() -> Any:
+    return VotingRegressor([("lightgbm", _lightgbm()), ("kernel", KernelRidgeCV())])
 
 
 def _lightgbm() -> Any:
@@ -131,40 +81,45 @@ def _xgboost() -> Any:
     return XGBRegressor(n_estimators=400, learning_rate=0.06, subsample=0.8, colsample_bytree=0.5, n_jobs=1)
 
 
-MODELS: dict[str, Callable[[], Any]] = {
-    "median": lambda: DummyRegressor(strategy="median"),
-    "lasso": lambda: LassoCV(alphas=12, cv=3, max_iter=5000, tol=1e-3, selection="random", random_state=0),
-    "svr": ScaledSVR,
-    "kernel-ridge": KernelRidgeCV,
-    "gaussian-process": GaussianProcess,
-    "random-forest": lambda: RandomForestRegressor(100, max_features=0.33, random_state=0),
-    "extra-trees": lambda: ExtraTreesRegressor(100, max_features=0.5, random_state=0),
-    # The second paper's depth, size and subsample. Its rate of 0.01 and its least split, half of the rows,
-    # leave the fit unfinished.
-    "gbr": lambda: GradientBoostingRegressor(
-        max_depth=6, n_estimators=500, subsample=0.7, learning_rate=0.03, max_features=0.3, random_state=0
+MODELS = {
+    "median": Model(partial(DummyRegressor, strategy="median"), exporters.constant),
+    "lasso": Model(_lasso, exporters.linear),
+    "svr": Model(ScaledSVR),
+    "kernel-ridge": Model(KernelRidgeCV),
+    "gaussian-process": Model(GaussianProcess),
+    "random-forest": Model(
+        partial(RandomForestRegressor, max_features=0.33, random_state=0), exporters.forest
     ),
-    "xgboost": _xgboost,
-    "lightgbm": _lightgbm,
-    "blend": lambda: VotingRegressor([("lightgbm", _lightgbm()), ("kernel", KernelRidgeCV())]),
+    "extra-trees": Model(partial(ExtraTreesRegressor, max_features=0.5, random_state=0), exporters.forest),
+    "gbr": Model(_gradient_boosting, exporters.boosted_trees),
+    "xgboost": Model(_xgboost, exporters.xgboost),
+    "lightgbm": Model(_lightgbm, exporters.lightgbm),
+    "blend": Model(_blend, exporters.mean_of(exporters.lightgbm, exporters.own)),
     "mlp": _neural("mlp"),
     "deep-ensemble": _neural("mlp", members=5, epochs=60),
     "resnet": _neural("resnet", epochs=60),
     "pinn": _neural("pinn"),
     "transformer": _neural("transformer", epochs=60),
-    "cnn": _neural("cnn", loss="mae", learning_rate=0.003),
-    "elemnet": _neural("elemnet", loss="mae", learning_rate=0.002),
+    "cnn": _neural("cnn", "magpie", loss="mae", learning_rate=0.003),
+    "elemnet": _neural("elemnet", "fractions", loss="mae", learning_rate=0.002),
 }
-# These two are defined by their input; the others take any set.
-OWN_DESCRIPTORS = {"cnn": "magpie", "elemnet": "fractions"}
+OWN_DESCRIPTORS = {name: model.descriptors for name, model in MODELS.items() if model.descriptors}
 
 
 def estimator(name: str, prune: float | None = 0.98, **settings: Any) -> Pipeline:
     """The model called `name`, behind `Prepare`. `settings` are its scikit-learn parameters."""
     if name not in MODELS:
         raise InputError(f"no model is called '{name}': choose from {', '.join(MODELS)}")
-    prepare = Prepare(None if name == "cnn" else prune)  # pruning would scramble the CNN's matrix
-    return Pipeline([("prepare", prepare), ("model", MODELS[name]().set_params(**settings))])
+    model = MODELS[name]
+    prepare = Prepare(prune if model.prunes else None)
+    if model.reads_names:  # the boosting libraries, by contrast, refuse many names
+        prepare.set_output(transform="pandas")
+    return Pipeline([("prepare", prepare), ("model", model.build().set_params(**settings))])
+
+
+def export(name: str, pipeline: Pipeline) -> tuple[Scaling, Stored]:
+    """A fitted `estimator(name)` as plain arrays."""
+    return pipeline["prepare"].scaling_, MODELS[name].export(pipeline["model"])
 
 
 class TeacherStudent(RegressorMixin, BaseEstimator):

@@ -1,5 +1,6 @@
 """Grouped cross-validation, the one way in which every model is scored."""
 
+import hashlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -30,6 +31,24 @@ def grouped_folds(labels: Sequence[Any], folds: int) -> np.ndarray:
     for k, (_, held_out) in enumerate(splitter.split(fold, groups=groups)):
         fold[held_out] = k
     return fold
+
+
+def balanced_folds(groups: np.ndarray, known: pd.DataFrame, folds: int) -> np.ndarray:
+    """The same for a table with gaps: `known` says which rows have each target.
+
+    Groups are dealt out in order of the targets that they have, which spreads even a rare one over the folds.
+    """
+    has = known.groupby(groups).any()
+    order = has.sample(frac=1, random_state=0).sort_values(list(has.sum().sort_values().index), kind="stable")
+    fold = order.index.get_indexer(groups) % folds
+    if any(len(set(fold[known[target]])) < 2 for target in known):
+        return grouped_folds([groups], len(has))
+    return fold
+
+
+def hashed_fold(key: str, folds: int = 10) -> int:
+    """A fold that is fixed by the name alone, so that it is the same in every table."""
+    return int.from_bytes(hashlib.sha256(key.encode()).digest()[:4], "big") % folds
 
 
 def out_of_fold(

@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 
 from deltaks.errors import InputError
-from deltaks.screening.candidates import read_sites
-from deltaks.screening.descriptors import describe
-from deltaks.screening.estimators import MODELS, OWN_DESCRIPTORS, estimator
+from deltaks.screening.descriptor_sets import describe
+from deltaks.screening.estimators import MODELS, OWN_DESCRIPTORS, estimator, export
 from deltaks.screening.evaluation import grouped_folds, out_of_fold, score
 from deltaks.screening.regressor import Regressor, freeze
-from deltaks.screening.tables import column, is_blank, numbers
+from deltaks.screening.tables.candidates import read_sites
+from deltaks.screening.tables.columns import column, is_blank, numbers
 
 if TYPE_CHECKING:
     from ase import Atoms
@@ -107,7 +107,14 @@ def fit(
     header = {"target": str(cells.name), "model": best, "descriptors": sets[best], "features": list(extra)}
     header_scores = {"rows": len(y), **score(y, predicted)}
     model = freeze(
-        pipeline, sites, x, predicted - y, fold, nonnegative=nonnegative, scores=header_scores, **header
+        *export(best, pipeline),
+        sites,
+        x,
+        predicted - y,
+        fold,
+        nonnegative=nonnegative,
+        scores=header_scores,
+        **header,
     )
     checked = {
         "predicted": predicted,

@@ -9,13 +9,15 @@ import pandas as pd
 
 from deltaks.errors import InputError
 from deltaks.model.catalog import shipped_elements
-from deltaks.screening import conformal, halides, shipped
-from deltaks.screening.candidates import as_table, read_sites
-from deltaks.screening.energetics import FLOOR, Prediction
-from deltaks.screening.network import TARGETS
+from deltaks.screening import shipped
+from deltaks.screening.chemistry.sites import EMPTY, B, Sites
+from deltaks.screening.electronic import halides
+from deltaks.screening.energetics.model import FLOOR, Prediction
+from deltaks.screening.energetics.network import TARGETS
+from deltaks.screening.learning import intervals
 from deltaks.screening.regressor import Regressor
-from deltaks.screening.sites import EMPTY, B, Sites
 from deltaks.screening.species import INDEX, ORGANICS, SYMBOLS, VACANCY, properties
+from deltaks.screening.tables.candidates import as_table, read_sites
 from deltaks.screening.tolerance import site_factors
 
 if TYPE_CHECKING:
@@ -48,8 +50,8 @@ def screen_structures(
     structures: Sequence[Atoms | InputError], names: Sequence[str] | None = None, models: Models = ()
 ) -> pd.DataFrame:
     """As `screen`, for each structure as it is. `polymorph_rank` 1 is the lowest of its composition."""
-    from deltaks.screening import geometry_network
-    from deltaks.screening.structures import is_disordered, structure_sites
+    from deltaks.screening.chemistry.structures import is_disordered, structure_sites
+    from deltaks.screening.energetics import geometry_network
 
     formulas, sites, perovskite = structure_sites(structures)
     prediction = shipped.energetics().predict(sites)
@@ -64,7 +66,7 @@ def screen_structures(
         signs = geometry_network.difficulty(values, formula, prediction.half_width[rows])
         prediction.values[rows] = values
         prediction.half_width[rows] = np.column_stack(
-            [conformal.half_width(w, signs) for w in weights["widths"]]
+            [intervals.half_width(w, signs) for w in weights["widths"]]
         )
         prediction.alloy[rows] = False
     used = np.isin(np.arange(len(sites)), rows)

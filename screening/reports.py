@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 from matplotlib import pyplot, rc_context
 
-from deltaks.screening.tables import write_table
+from deltaks.screening.tables.writing import write_table
 
 if TYPE_CHECKING:
-    from deltaks.screening.explanation import Explanation
     from deltaks.screening.fitting import Fit
+    from deltaks.screening.learning.shapley import Explanation
 
 FIT_TABLES = ("models.csv", "descriptor_sets.csv", "rows.csv", "descriptors.csv")
 EXPLAIN_TABLES = ("shap_values.csv", "descriptor_values.csv", "interactions.csv", "skipped.csv")

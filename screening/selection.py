@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import pandas as pd
 
 from deltaks.errors import InputError
-from deltaks.screening.tables import column, numbers
+from deltaks.screening.tables.columns import column, numbers
 
 Range = tuple[float, float]
 

@@ -5,12 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from deltaks.screening import storage
-from deltaks.screening.energetics import Energetics
-from deltaks.screening.regressor import Regressor
+from deltaks.screening.energetics.model import Energetics
+from deltaks.screening.learning import storage
 
 FOLDER = Path(__file__).with_name("models")
-HALIDE_COLUMNS = "hybrid_gap", "hybrid_gap_soc", "experimental_gap", "decomposition_energy", "bulk_modulus"
 
 
 @cache
@@ -21,11 +19,6 @@ def energetics() -> Energetics:
 @cache
 def geometry() -> storage.Arrays:
     return storage.read(FOLDER / "geometry.safetensors", "geometry")[1]
-
-
-@cache
-def halide_model(name: str) -> Regressor:
-    return Regressor.load(FOLDER / f"{name}.safetensors")
 
 
 @cache

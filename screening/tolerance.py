@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from deltaks.screening.sites import A, B, Sites, X
+from deltaks.screening.chemistry.sites import A, B, Sites, X
 
 
 def factors(r_a: np.ndarray, r_b: np.ndarray, r_x: np.ndarray, charge_a: np.ndarray) -> dict[str, np.ndarray]:

@@ -24,7 +24,7 @@ KBAR = GPa / 10
 
 @pytest.fixture
 def recipes(root, monkeypatch):
-    monkeypatch.syspath_prepend(root / "references")
+    monkeypatch.syspath_prepend(root / "data/references")
 
 
 @pytest.mark.parametrize(
@@ -69,7 +69,7 @@ def test_no_test_compound_was_fitted():
 def test_the_recipe_gives_the_shipped_core_exchange():
     from core_exchange import from_all_electrons, from_uzh
 
-    from deltaks.engine.species import Species
+    from deltaks.engine.basis.species import Species
 
     carbon = Species.from_cell(deltaks.build_cell(Atoms("C", cell=[9] * 3, pbc=True)), 0)
     mean = (from_all_electrons(carbon, 0) + from_uzh(carbon, 0)) / 2

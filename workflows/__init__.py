@@ -4,14 +4,14 @@ from deltaks.lazy import exports
 
 # Imported on first use, so that the command line starts quickly.
 _HOME = {
-    "bands": "band_structure",
+    "bands": "properties.band_structure",
     "build": "building",
-    "dos": "density_of_states",
-    "eos": "equation_of_state",
-    "gap_statistics": "single_points",
+    "dos": "properties.density_of_states",
+    "eos": "properties.equation_of_state",
+    "gap_statistics": "properties.single_points",
     "orderings": "building",
-    "relax": "relaxation",
-    "single_point": "single_points",
+    "relax": "properties.relaxation",
+    "single_point": "properties.single_points",
 }
 __all__ = list(_HOME)
 __getattr__ = exports(__name__, _HOME)

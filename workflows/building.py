@@ -14,13 +14,12 @@ from scipy.sparse.csgraph import connected_components
 from deltaks.crystals import prototypes
 from deltaks.crystals.alloys import Shares, counts_of, quasi_random, supercell_for
 from deltaks.crystals.assembly import assemble
+from deltaks.crystals.checks import MOST_ATOMS, check_structure, partial_sites
 from deltaks.crystals.ions import RADII
 from deltaks.crystals.prototypes import SECOND_B, B, X
-from deltaks.engine.geometry import Geometry
-from deltaks.engine.symmetry import Operations
+from deltaks.engine.lattice.geometry import Geometry
+from deltaks.engine.lattice.symmetry import Operations
 from deltaks.errors import InputError
-from deltaks.limits import MOST_ATOMS
-from deltaks.structures import check_structure, partial_sites
 
 PHASES = "cubic", "tetragonal", "orthorhombic", "rhombohedral", "delta", "hexagonal"
 MOST_ORDERINGS, LARGEST_TILT = 100, 20.0
@@ -42,7 +41,7 @@ def _template(phase: str, tilt: float, double: bool) -> Atoms:
 
 
 def _from_formula(formula: str, phase: str, tilt: float) -> tuple[Atoms, list[Shares]]:
-    from deltaks.screening.sites import assign
+    from deltaks.screening.chemistry.sites import assign
 
     if (phase := phase.lower().replace("tilted", "orthorhombic")) not in PHASES:
         raise InputError(f"unknown phase '{phase}': choose from {', '.join(PHASES)}")

@@ -10,10 +10,10 @@ from ase.units import GPa
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from deltaks.workflows.band_structure import Bands
-from deltaks.workflows.density_of_states import Dos
-from deltaks.workflows.equation_of_state import Eos
-from deltaks.workflows.relaxation import Relaxation, largest_force
+from deltaks.workflows.properties.band_structure import Bands
+from deltaks.workflows.properties.density_of_states import Dos
+from deltaks.workflows.properties.equation_of_state import Eos
+from deltaks.workflows.properties.relaxation import Relaxation, largest_force
 
 WIDTH = 3.5  # inches: a journal's column
 # Okabe and Ito's colours, which colour-blind readers can tell apart.

@@ -2,13 +2,13 @@
 
 import hashlib
 import json
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from ase import Atoms
 
 from deltaks.calculators import DeltaKS
+from deltaks.io.files import to_json
 from deltaks.model.functional import DeltaModel
 from deltaks.settings import Settings
 
@@ -50,20 +50,5 @@ def job_key(atoms: Atoms, *choices: Any) -> str:
     """Tells a job that was interrupted from another one that uses the same file."""
     numbers = [np.round(array, 6) + 0.0 for array in (atoms.numbers, atoms.positions, atoms.cell[:])]
     held = [constraint.todict() for constraint in atoms.constraints]
-    text = json.dumps([numbers, held, choices], default=_plain, sort_keys=True)
+    text = to_json([numbers, held, choices], sort_keys=True)
     return hashlib.sha256(text.encode()).hexdigest()[:16]
-
-
-def _plain(value: Any) -> Any:
-    return np.asarray(value).tolist()
-
-
-def to_json(data: Any) -> str:
-    return json.dumps(data, default=_plain)
-
-
-def write_json(path: Path, data: Any) -> None:
-    """An interruption leaves the older file whole."""
-    draft = path.with_name(path.name + ".new")
-    draft.write_text(to_json(data) + "\n", encoding="utf-8")
-    draft.replace(path)

@@ -94,13 +94,13 @@ def quasi_random(template: Atoms, sites: Sequence[Shares], count: int, seed: int
         for group in groups:
             state[group] = rng.permutation(state[group])
         cost, best = np.inf, (np.inf, b"", state)
-        for heat in np.geomspace(0.03, 1e-4, SWAPS) / len(shared) ** 2:
+        for temperature in np.geomspace(0.03, 1e-4, SWAPS) / len(shared) ** 2:
             trial, pair = state.copy(), rng.choice(groups[rng.integers(len(groups))], 2, replace=False)
             trial[pair] = state[pair[::-1]]
             new, around = assess(trial)
             if new < best[0] and (mark := fingerprint(trial, around)) not in found:
                 best = new, mark, trial.copy()
-            if new < cost + heat * rng.exponential():
+            if new < cost + temperature * rng.exponential():
                 state, cost = trial, new
         if not best[1]:
             break

@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 
 from deltaks.crystals.ions import MOLECULES, molecule, radius
 from deltaks.crystals.prototypes import SECOND_B, A, B, X
-from deltaks.engine.geometry import cells_within, integer_box
+from deltaks.engine.lattice.geometry import cells_within, integer_box
 
 BONDED = 1.2  # in a prototype, sites closer than this are bonded
 PACKING = (

@@ -40,15 +40,15 @@ def molecule(name: str, rng: np.random.Generator | None = None) -> Atoms:
         owners, twists = [0, 1, 1, 2, 2], [(0, 1, slice(4, 6), 0.15), (0, 2, slice(6, 8), 0.15)]
     if rng is None:
         return ion
-    positions, heat = ion.positions, np.sqrt(rng.uniform(300, 500) / 400)
+    positions, thermal_scale = ion.positions, np.sqrt(rng.uniform(300, 500) / 400)
     for start, end, group, spread in twists:
         axis = (positions[end] - positions[start]) / np.linalg.norm(positions[end] - positions[start])
-        turn = Rotation.from_rotvec(axis * rng.normal(0, spread * heat))
+        turn = Rotation.from_rotvec(axis * rng.normal(0, spread * thermal_scale))
         positions[group] = positions[end] + turn.apply(positions[group] - positions[end])
     heavy = len(ion) - len(owners)
-    bonds = Rotation.from_rotvec(rng.normal(0, 0.08 * heat, (len(owners), 3))).apply(
+    bonds = Rotation.from_rotvec(rng.normal(0, 0.08 * thermal_scale, (len(owners), 3))).apply(
         positions[heavy:] - positions[owners]
     )
-    positions[:heavy] += rng.normal(0, 0.026 * heat, (heavy, 3))
-    positions[heavy:] = positions[owners] + bonds * rng.normal(1, 0.028 * heat, (len(owners), 1))
+    positions[:heavy] += rng.normal(0, 0.026 * thermal_scale, (heavy, 3))
+    positions[heavy:] = positions[owners] + bonds * rng.normal(1, 0.028 * thermal_scale, (len(owners), 1))
     return ion

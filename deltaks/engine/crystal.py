@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from deltaks.engine.geometry import Geometry
-from deltaks.engine.radial import Shells
-from deltaks.engine.species import Species, basis_shells
+from deltaks.engine.basis.radial import Shells
+from deltaks.engine.basis.species import Species, basis_shells
+from deltaks.engine.lattice.geometry import Geometry
 from deltaks.errors import InputError
 
 

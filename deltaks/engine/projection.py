@@ -6,12 +6,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from deltaks.engine.geometry import Geometry, Images
-from deltaks.engine.products import fast_products
-from deltaks.engine.radial import Shells, fade
-from deltaks.engine.sites import Sites, batch_size, gather, scatter
+from deltaks.engine.basis.radial import Shells, fade
+from deltaks.engine.basis.two_centre import two_centre
+from deltaks.engine.grid.products import fast_products
+from deltaks.engine.grid.sites import Sites, batch_size, gather, scatter
+from deltaks.engine.lattice.geometry import Geometry, Images
 from deltaks.engine.system import System
-from deltaks.engine.twocentre import two_centre
 
 FADE = 1.0  # bohr over which an overlap is brought to zero
 

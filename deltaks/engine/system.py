@@ -6,12 +6,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from deltaks.engine.bloch import Bloch
+from deltaks.engine.basis.two_centre import two_centre
 from deltaks.engine.crystal import Crystal
-from deltaks.engine.geometry import Geometry, cells_within, integer_box
-from deltaks.engine.pairs import Pairs
-from deltaks.engine.symmetry import Operations, Symmetriser
-from deltaks.engine.twocentre import two_centre
+from deltaks.engine.lattice.bloch import Bloch
+from deltaks.engine.lattice.geometry import Geometry, cells_within, integer_box
+from deltaks.engine.lattice.pairs import Pairs
+from deltaks.engine.lattice.symmetry import Operations, Symmetriser
 
 
 class System:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from torch import Tensor
 
-from deltaks.engine.geometry import Geometry
+from deltaks.engine.lattice.geometry import Geometry
 
 
 class Term(ABC):

@@ -2,13 +2,13 @@
 
 import hashlib
 import json
-import os
 from dataclasses import asdict
 from pathlib import Path
 
 import safetensors.torch
 
 from deltaks.errors import InputError
+from deltaks.io.files import replacing
 from deltaks.model.catalog import DESCRIPTION, locate
 from deltaks.model.description import Description
 from deltaks.model.functional import DeltaModel
@@ -21,11 +21,10 @@ def save_model(model: DeltaModel, folder: Path) -> None:
     weights = safetensors.torch.save({name: t.contiguous() for name, t in model.state_dict().items()})
     header = {"format": FORMAT, "sha256": hashlib.sha256(weights).hexdigest()} | asdict(model.description)
     folder.mkdir(parents=True, exist_ok=True)
-    files = {folder / WEIGHTS: weights, folder / DESCRIPTION: (json.dumps(header, indent=1) + "\n").encode()}
-    for path, content in files.items():  # both are written whole before either replaces an older file
-        path.with_name(path.name + ".new").write_bytes(content)
-    for path in files:
-        os.replace(path.with_name(path.name + ".new"), path)  # noqa: PTH105
+    # Both are written whole before either replaces an older file.
+    with replacing(folder / DESCRIPTION) as description, replacing(folder / WEIGHTS) as arrays:
+        description.write_text(json.dumps(header, indent=1) + "\n", encoding="utf-8")
+        arrays.write_bytes(weights)
 
 
 def load_model(name: str | Path | None = None) -> DeltaModel:

@@ -3,7 +3,6 @@
 import torch
 from torch import Tensor, nn
 
-COVERAGE = 0.9
 TYPICAL_DISTANCE = 0.5  # an atom this far out in the domain has twice the force error of one at its centre
 
 

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from deltaks.engine.mesh import Waves
-from deltaks.engine.species import Species
+from deltaks.engine.basis.species import Species
+from deltaks.engine.grid.mesh import Waves
 from deltaks.terms.density import Functional
 
 

@@ -1,4 +1,7 @@
-"""The learned functional's two terms."""
+"""The learned functional's two terms. The electronic one is a function of each atom's ⟨α| P |α′⟩.
+
+That is the scheme of Chen, Zhang, Wang and E, J. Chem. Theory Comput. 17, 170 (2021).
+"""
 
 import math
 from collections.abc import Iterator
@@ -8,11 +11,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from deltaks.engine.basis.radial import Gaussians, Shells
 from deltaks.engine.crystal import Crystal
-from deltaks.engine.geometry import Geometry
-from deltaks.engine.pairs import Pairs
+from deltaks.engine.lattice.geometry import Geometry
+from deltaks.engine.lattice.pairs import Pairs
 from deltaks.engine.projection import Projection
-from deltaks.engine.radial import Gaussians, Shells
 from deltaks.engine.system import System
 from deltaks.engine.term import Classical, Term
 from deltaks.model.description import Projectors

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator, Sequence
 import torch
 from torch import Tensor
 
-from deltaks.engine.collocation import Collocation
-from deltaks.engine.geometry import Geometry
-from deltaks.engine.mesh import Waves
+from deltaks.engine.grid.collocation import Collocation
+from deltaks.engine.grid.mesh import Waves
+from deltaks.engine.lattice.geometry import Geometry
 from deltaks.engine.term import Term
 
 # Given the waves of a geometry, a functional returns the energy as a function of ρ(G).

@@ -1,4 +1,7 @@
-"""Grimme's two-body D3 dispersion energy, from the dftd3 package."""
+"""The two-body D3 dispersion energy, −½ Σ (f₆ C₆/r⁶ + f₈ s₈ C₈/r⁸), from the dftd3 package.
+
+Grimme, Antony, Ehrlich and Krieg, J. Chem. Phys. 132, 154104 (2010).
+"""
 
 import numpy as np
 from dftd3.interface import DispersionModel, RationalDampingParam, ZeroDampingParam
@@ -6,7 +9,7 @@ from pyscf.data.elements import charge
 from torch import Tensor
 
 from deltaks.engine.crystal import Crystal
-from deltaks.engine.geometry import Geometry
+from deltaks.engine.lattice.geometry import Geometry
 from deltaks.engine.term import Classical
 
 DAMPINGS = {"d3": ZeroDampingParam, "d3bj": RationalDampingParam}

@@ -1,4 +1,7 @@
-"""The electrostatic energy of the ions in a neutralising background."""
+"""The electrostatic energy of the ions in a neutralising background (Ewald, Ann. Phys. 369, 253 (1921)).
+
+E = ½ Σ Z Z′ erfc(ηr)/r + (2π/V) Σ_G |S(G)|² exp(−G²/4η²)/G² − η ΣZ²/√π − π (ΣZ)²/(2Vη²)
+"""
 
 import math
 
@@ -7,9 +10,9 @@ import torch
 from torch import Tensor
 
 from deltaks.engine.crystal import Crystal
-from deltaks.engine.geometry import Geometry
-from deltaks.engine.mesh import Waves, mesh_shape
-from deltaks.engine.pairs import Pairs
+from deltaks.engine.grid.mesh import Waves, mesh_shape
+from deltaks.engine.lattice.geometry import Geometry
+from deltaks.engine.lattice.pairs import Pairs
 from deltaks.engine.term import Classical
 
 DECAY = 5.0  # both sums end where their terms have fallen by exp(−DECAY²)

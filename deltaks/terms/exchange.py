@@ -1,5 +1,8 @@
 """A screened hybrid's share of short-range exact exchange.
 
+E = −(a/4) ∫∫ P(r, r′)² erfc(ω|r − r′|)/|r − r′|
+Heyd, Scuseria and Ernzerhof, J. Chem. Phys. 118, 8207 (2003).
+
 The kernel is split by distance into layers. Only the nearest needs a fine mesh, and it has few pairs.
 """
 
@@ -12,11 +15,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from deltaks.engine.fock import PairSum
-from deltaks.engine.geometry import Geometry, integer_box
-from deltaks.engine.meshes import Meshes
-from deltaks.engine.radial import fade
-from deltaks.engine.smoothing import low_pass
+from deltaks.engine.basis.radial import fade
+from deltaks.engine.grid.fock import PairSum
+from deltaks.engine.grid.meshes import Meshes
+from deltaks.engine.grid.smoothing import low_pass
+from deltaks.engine.lattice.geometry import Geometry, integer_box
 from deltaks.engine.system import System
 from deltaks.engine.term import Term
 

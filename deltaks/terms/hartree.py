@@ -1,10 +1,10 @@
-"""The classical repulsion of the electrons."""
+"""The classical repulsion of the electrons: E = (V/2) Σ_G 4π |n(G)|² / G², without G = 0."""
 
 from collections.abc import Callable
 
 from torch import Tensor
 
-from deltaks.engine.mesh import Waves
+from deltaks.engine.grid.mesh import Waves
 
 
 def hartree(waves: Waves) -> Callable[[Tensor], Tensor]:

@@ -1,10 +1,10 @@
-"""The kinetic energy of the electrons."""
+"""The kinetic energy of the electrons: E = Σ P_μν ⟨φ_μ| −∇²/2 |φ_ν⟩."""
 
 from collections.abc import Iterator
 
 from torch import Tensor
 
-from deltaks.engine.geometry import Geometry
+from deltaks.engine.lattice.geometry import Geometry
 from deltaks.engine.system import System
 from deltaks.engine.term import Linear
 

@@ -1,4 +1,4 @@
-"""The local part of the GTH pseudopotentials."""
+"""The local part of the pseudopotentials of Goedecker, Teter and Hutter, Phys. Rev. B 54, 1703 (1996)."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from deltaks.engine.mesh import Waves
-from deltaks.engine.species import Species
+from deltaks.engine.basis.species import Species
+from deltaks.engine.grid.mesh import Waves
 
 POLYNOMIALS = np.array([[1, 0, 0, 0], [3, -1, 0, 0], [15, -10, 1, 0], [105, -105, 21, -1]])
 

@@ -1,4 +1,7 @@
-"""The separable part of the GTH pseudopotentials."""
+"""The separable part of the GTH pseudopotentials: V = Σ |p_i^lm⟩ h_ij^l ⟨p_j^lm|.
+
+Hartwigsen, Goedecker and Hutter, Phys. Rev. B 58, 3641 (1998).
+"""
 
 from collections.abc import Callable, Iterator
 
@@ -6,9 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from deltaks.engine.geometry import Geometry
+from deltaks.engine.basis.species import Species, projector_shells
+from deltaks.engine.lattice.geometry import Geometry
 from deltaks.engine.projection import Projection
-from deltaks.engine.species import Species, projector_shells
 from deltaks.engine.system import System
 from deltaks.engine.term import Linear
 

@@ -11,10 +11,10 @@ from ase.units import Bohr
 from torch import Tensor
 
 from deltaks.corrections import Corrections
+from deltaks.engine.basis.radial import fade
 from deltaks.engine.crystal import Crystal
-from deltaks.engine.geometry import Geometry
-from deltaks.engine.pairs import Pairs
-from deltaks.engine.radial import fade
+from deltaks.engine.lattice.geometry import Geometry
+from deltaks.engine.lattice.pairs import Pairs
 from deltaks.engine.term import Classical
 
 SHORTEST, FADE, CUTOFF = 1.4, 9.0, 12.5  # bohr

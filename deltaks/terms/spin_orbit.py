@@ -1,4 +1,7 @@
-"""The spin-orbit part of the GTH pseudopotentials, Σ |p_i⟩ k_ij L·S ⟨p_j|. It acts after the SCF."""
+"""The spin-orbit part of the GTH pseudopotentials, Σ |p_i⟩ k_ij L·S ⟨p_j|. It acts after the SCF.
+
+Hartwigsen, Goedecker and Hutter, Phys. Rev. B 58, 3641 (1998).
+"""
 
 from dataclasses import replace
 from functools import cache
@@ -10,9 +13,9 @@ from pyscf.pbc.gto import pseudo
 from scipy.spatial.transform import Rotation
 from torch import Tensor
 
-from deltaks.engine.harmonics import rotation_matrix
-from deltaks.engine.sites import scatter
-from deltaks.engine.species import Species, gth_projectors
+from deltaks.engine.basis.harmonics import rotation_matrix
+from deltaks.engine.basis.species import Species, gth_projectors
+from deltaks.engine.grid.sites import scatter
 from deltaks.engine.system import System
 from deltaks.errors import InputError
 from deltaks.terms.nonlocal_potential import separable

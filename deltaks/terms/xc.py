@@ -1,4 +1,7 @@
-"""Semilocal exchange and correlation: libxc's functionals, tabulated so that torch evaluates them."""
+"""Semilocal exchange and correlation, E = ∫ e(n, |∇n|²): libxc's functionals, tabulated for torch.
+
+PBE is that of Perdew, Burke and Ernzerhof, Phys. Rev. Lett. 77, 3865 (1996).
+"""
 
 import math
 from collections.abc import Callable
@@ -10,9 +13,9 @@ import torch
 from pyscf.dft import libxc
 from torch import Tensor
 
-from deltaks.engine.mesh import Shape, Waves, resized
-from deltaks.engine.sites import batch_size
-from deltaks.engine.splines import cubic
+from deltaks.engine.basis.splines import cubic
+from deltaks.engine.grid.mesh import Shape, Waves, resized
+from deltaks.engine.grid.sites import batch_size
 
 # The energy density over ρ^(4/3) is a bicubic in each cell of a table in ln ρ and t = s / (1 + s), where s is
 # the reduced gradient. HSE06's energy has a small step at s = 1, which lies between two cells.

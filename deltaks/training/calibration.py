@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from deltaks.model.uncertainty import COVERAGE, TYPICAL_DISTANCE
+from deltaks.conformal import quantile
+from deltaks.model.uncertainty import TYPICAL_DISTANCE
 from deltaks.training.compounds import compound
 from deltaks.training.electronic_fit import Ridge
 from deltaks.training.labels import Label
@@ -20,11 +21,6 @@ def folds_of(labels: Sequence[Label]) -> np.ndarray:
     names = names if len(set(names)) >= FOLDS else [label.key for label in labels]
     order = sorted(set(names), key=lambda name: hashlib.sha256(name.encode()).digest())
     return np.array([order.index(name) % FOLDS for name in names])
-
-
-def quantile(scores: np.ndarray) -> float:
-    """The conformal one, which allows for their small number."""
-    return float(np.quantile(scores, min(1, COVERAGE * (1 + 1 / len(scores))), method="higher"))
 
 
 def held_out_gaps(ridge: Ridge, folds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

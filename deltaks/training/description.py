@@ -12,7 +12,7 @@ from ase.units import Bohr
 
 from deltaks.bonds import HALOGENS, bond_name, bonds_of
 from deltaks.corrections import LATEST
-from deltaks.engine.geometry import Geometry
+from deltaks.engine.lattice.geometry import Geometry
 from deltaks.errors import InputError
 from deltaks.model.description import Description, Network
 from deltaks.model.electronic import Polynomial

@@ -8,14 +8,13 @@ from importlib.metadata import version
 import numpy as np
 from ase import Atoms
 from ase.geometry import minkowski_reduce
-from ase.units import Bohr, Hartree
+from ase.units import Hartree
 
 from deltaks import defaults
 from deltaks.calculation import Calculation
-from deltaks.engine.kpoints import gamma_centred, spaced
+from deltaks.engine.lattice.kpoints import gamma_centred, spaced
 from deltaks.errors import DeltaKSError
 from deltaks.jobs import Runner, serial
-from deltaks.methods import HSE06
 from deltaks.results import ase_results
 from deltaks.settings import Settings
 from deltaks.training.labels import Label, LabelStore, Provenance, Result, label_key
@@ -49,17 +48,14 @@ def provenance_of(calculation: Calculation, settings: Settings) -> Provenance:
 
 
 def compute_label(atoms: Atoms, settings: Settings) -> Label:
-    options = replace(settings, method="pbe", model=None).options()
-    cell, kpoints = settings.cell(atoms, options), settings.kpoints(atoms)
-    pbe = Calculation(cell, kpoints, options)
-    pbe.solve()
-    hse06 = Calculation(cell, kpoints, replace(options, method=HSE06), pbe.restart)
-    hse06.solve()
+    kpoints = settings.kpoints(atoms)
+    pbe = replace(settings, method="pbe", model=None).solve(atoms, kpoints)
+    hse06 = replace(settings, method="hse06", model=None).solve(atoms, kpoints, pbe.restart)
 
     mesh = gamma_centred(2 * spaced(minkowski_reduce(atoms.cell[:])[0], 2 * BAND_SPACING))
     mesh = pbe.crystal.to_user(mesh[pbe.system.operations.reduce(mesh)[1]])
     edges = np.unique(np.round([hse06.edges.valence.kpoint, hse06.edges.conduction.kpoint], 6), axis=0)
-    near = edges[:, None] + NEAR_EDGE @ cell.lattice_vectors().T * Bohr / (2 * np.pi)
+    near = edges[:, None] + NEAR_EDGE @ atoms.cell[:].T / (2 * np.pi)
     points = np.vstack([mesh, edges, *near])
     provenance = provenance_of(pbe, settings)
     results = result_of(hse06, points), result_of(pbe, points)

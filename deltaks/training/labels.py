@@ -10,8 +10,8 @@ import numpy as np
 from ase import Atoms
 from ase.calculators.singlepoint import SinglePointCalculator
 
-from deltaks.database import connect
 from deltaks.errors import InputError
+from deltaks.io.database import connect
 
 FORMAT = 3
 OWN_SOURCE = "deltaks"

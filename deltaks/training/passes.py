@@ -6,10 +6,10 @@ import numpy as np
 from ase import Atoms
 from ase.units import Bohr, Hartree
 
-from deltaks.calculation import Calculation
+from deltaks.calculation import Calculation, calculate
 from deltaks.corrections import load_corrections
-from deltaks.engine.kpoints import sparse
-from deltaks.engine.scf import gap_of
+from deltaks.engine.lattice.kpoints import sparse
+from deltaks.engine.scf.loop import gap_of
 from deltaks.model.functional import DeltaModel
 from deltaks.settings import LOWEST_CUTOFF, Settings
 from deltaks.training.equations import Equations, equations
@@ -25,9 +25,7 @@ def solve_anyway(atoms: Atoms, kpoints: np.ndarray, settings: Settings) -> Calcu
     """Without asking for a gap, or for bonding that the model knows."""
     options = replace(settings, extrapolate=True).options()
     options = replace(options, any_cutoff=True, convergence=replace(options.convergence, needs_gap=False))
-    calculation = Calculation(settings.cell(atoms, options), kpoints, options)
-    calculation.solve()
-    return calculation
+    return calculate(settings.cell(atoms, options), kpoints, options)
 
 
 def solve_like(

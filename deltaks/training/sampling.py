@@ -12,12 +12,12 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from deltaks.crystals.assembly import populated, sized
+from deltaks.crystals.checks import check_structure
 from deltaks.crystals.ions import MOLECULES, RADII, radius
 from deltaks.crystals.prototypes import NAMES, A, X, prototype
-from deltaks.engine.geometry import Geometry
-from deltaks.engine.symmetry import Operations, match
+from deltaks.engine.lattice.geometry import Geometry
+from deltaks.engine.lattice.symmetry import Operations, match
 from deltaks.errors import InputError
-from deltaks.structures import check_structure
 
 LARGEST_RADIUS = 2.05  # Å; the covalent radius of an alkali metal overstates its ion
 SHORTEST_BOND = 0.97  # of the covalent radii: a sample with a shorter contact is drawn again

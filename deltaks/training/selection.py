@@ -6,7 +6,7 @@ from functools import partial
 from ase import Atoms
 from ase.units import Bohr
 
-from deltaks.engine.kpoints import sparse
+from deltaks.engine.lattice.kpoints import sparse
 from deltaks.errors import DeltaKSError
 from deltaks.jobs import Runner, in_order
 from deltaks.model.functional import DeltaModel

@@ -3,19 +3,19 @@
 import numpy as np
 from scipy.special import ndtr
 
-from deltaks.screening.piezo.response import Belief
+from deltaks.screening.piezo.response import Distribution
 
 _APART = 0.15  # of the candidates' range: the distance within which one proposal makes another redundant
 
 
-def merit(belief: Belief) -> np.ndarray:
+def merit(distribution: Distribution) -> np.ndarray:
     """The chance of matching the candidate with the highest expected response, a collapse counting as none.
 
     Expected improvement is the usual choice. On ceramics it spends its experiments on the corners of the
     bounds, where the model is unsure and the samples are paraelectric.
     """
-    expected = belief.mean if belief.past is None else belief.mean * (1 - belief.past)
-    return ndtr((expected - expected.max()) / belief.sd)
+    expected = distribution.mean if distribution.past is None else distribution.mean * (1 - distribution.past)
+    return ndtr((expected - expected.max()) / distribution.sd)
 
 
 def spread_out(worth: np.ndarray, places: np.ndarray, count: int) -> list[int]:

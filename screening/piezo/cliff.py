@@ -10,6 +10,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import log_ndtr, ndtr
 
+from deltaks.screening.learning.storage import part
+
 COLLAPSED = 50.0  # pC/N; poled NBT itself gives 60 to 90
 EDGE = 30.0  # °C; a Td below this leaves no response to measure
 _KNOTS = np.array([0.0, 0.0125, 0.025, 0.0375, 0.06])  # of "A oversize", between which Td is linear
@@ -38,6 +40,7 @@ def _prior() -> tuple[np.ndarray, np.ndarray]:
     return np.r_[np.full(n, 130.0), np.full(5, -30.0), 0.0], covariance
 
 
+@part("Cliff")
 @dataclass(frozen=True)
 class Cliff:
     sources: list[str]

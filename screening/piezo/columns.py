@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from deltaks.errors import InputError
-from deltaks.screening.tables import is_blank, numbers
+from deltaks.screening.learning.domain import joined
+from deltaks.screening.tables.columns import is_blank, numbers
 
 ROOM = 25.0  # °C
 Units = Mapping[str, tuple[float, float]]  # spelling: factor and offset to the expected unit
@@ -158,11 +159,3 @@ def read_quantities(table: pd.DataFrame, wanted: Mapping[str, Quantity]) -> tupl
 
 def _filled(values: np.ndarray, otherwise: np.ndarray) -> np.ndarray:
     return np.where(np.isnan(values), otherwise, values)
-
-
-def joined(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Two remarks a row as one."""
-    result = np.where(first == "", second, first)
-    both = np.flatnonzero((first != "") & (second != "") & (first != second))
-    result[both] = first[both] + "; " + second[both]
-    return result

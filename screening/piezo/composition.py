@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from deltaks.errors import InputError
-from deltaks.screening import ions
-from deltaks.screening.notation import ABBREVIATIONS, Amounts, parse
+from deltaks.screening.chemistry import ions
+from deltaks.screening.chemistry.notation import ABBREVIATIONS, Amounts, parse
 from deltaks.screening.species import INDEX, ORGANICS
 
 # These fill a B site that the formula leaves short, and otherwise sit on A.

@@ -9,6 +9,7 @@ from deltaks.screening.piezo.composition import AMPHOTERIC, OXYGEN_RADIUS, charg
 from deltaks.screening.piezo.samples import Samples
 from deltaks.screening.tolerance import factors
 
+PRUNE = 0.95  # of two descriptors correlated beyond this, the later one is dropped
 _TITANIUM = 0.605  # Å
 
 

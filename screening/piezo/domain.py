@@ -3,25 +3,19 @@
 import numpy as np
 import pandas as pd
 
+from deltaks.screening.learning.domain import first_flagged, nearest
 from deltaks.screening.piezo.columns import CONDITIONS
 from deltaks.screening.piezo.samples import Samples
-from deltaks.screening.regressor import nearest
 
 _STOICHIOMETRY = 0.1  # how far the ratio of A to B ions may pass the data's
 _SHARE, _REACH = 0.05, 0.1  # of a site: past the largest amount of one ion, and from the nearest sample
 _MARGIN = 0.1  # of a condition's range in the data
 
 
-def _named(flags: np.ndarray, names: list[str], sentence: str) -> np.ndarray:
-    """For each row, `sentence` with the first name that it flags, or ""."""
-    first = np.column_stack([flags, np.ones(len(flags), dtype=bool)]).argmax(axis=1)
-    return np.array([*map(sentence.format, names), ""], dtype=object)[first]
-
-
 def unseen(samples: Samples, data: Samples, whose: str) -> np.ndarray:
     known = {ion[2:] for ion in data.sites.columns[data.sites.to_numpy().any(axis=0)]}
     new = [ion for ion in samples.sites if ion[2:] not in known]
-    return _named(samples.sites[new].to_numpy() > 0, [ion[2:] for ion in new], f"{whose} never saw {{}}")
+    return first_flagged(samples.sites[new].to_numpy() > 0, [f"{whose} never saw {ion[2:]}" for ion in new])
 
 
 def _ratio(samples: Samples) -> np.ndarray:
@@ -51,7 +45,7 @@ def doubts(samples: Samples, data: Samples) -> np.ndarray:
     ]
     names = [f"more {ion[2:]} on the {ion[0]} site than" for ion in ions]
     names += ["a composition far from all", *(f"{name} beyond the range" for name in CONDITIONS)]
-    return _named(np.column_stack(flags), names, "{} in the data")
+    return first_flagged(np.column_stack(flags), [f"{name} in the data" for name in names])
 
 
 def with_target(samples: Samples, *targets: str) -> Samples:

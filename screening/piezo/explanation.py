@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 
 from deltaks.errors import InputError
-from deltaks.screening.candidates import as_table
-from deltaks.screening.explanation import BACKGROUND, Explanation, Subject, attribute
+from deltaks.screening.learning.shapley import BACKGROUND, Explanation, Subject, attribute
 from deltaks.screening.piezo import domain
 from deltaks.screening.piezo.descriptors import group_of
 from deltaks.screening.piezo.model import PiezoModel
 from deltaks.screening.piezo.prediction import causes
 from deltaks.screening.piezo.response import MEDIAN
 from deltaks.screening.piezo.samples import read_samples
+from deltaks.screening.tables.candidates import as_table
 
 
 def explain(

@@ -8,16 +8,15 @@ import numpy as np
 import pandas as pd
 
 from deltaks.errors import InputError
-from deltaks.screening.estimators import MOST_KERNEL_ROWS
-from deltaks.screening.evaluation import grouped_folds
+from deltaks.screening.evaluation import balanced_folds
+from deltaks.screening.learning.gaussian_process import MOST_ROWS
 from deltaks.screening.piezo.columns import TARGETS
 from deltaks.screening.piezo.model import Family, PiezoModel
 from deltaks.screening.piezo.response import KINDS, MEDIAN, NETWORK, PROCESS
 from deltaks.screening.piezo.samples import LABELS, Samples, concatenate, read_samples
-from deltaks.screening.piezo.validation import KEPT, HeldOut, contenders, cross_validate, lay_groundwork
+from deltaks.screening.piezo.validation import KEPT, HeldOut, contenders, cross_validate, fit_shared_stages
 
 FEWEST_ROWS = 9  # fewer errors cannot bound a 90% interval
-MOST_ROWS = MOST_KERNEL_ROWS
 OWN = "own table"
 _MARGIN = 0.95  # a model must cut the median's error by a twentieth, as less is within chance
 
@@ -44,13 +43,8 @@ def _scheme(samples: Samples, target: str, home: str) -> str | None:
 def _folds(samples: Samples, scheme: str, targets: Sequence[str], home: str, count: int) -> np.ndarray:
     groups = samples.text("source") if scheme == "publications" else samples.composition
     tested = samples.text("source") == home if scheme == "own compositions" else np.ones(len(samples), bool)
-    # Dealing the groups out in order of the targets that they have spreads even a rare target over the folds.
-    has = samples.known[list(targets)][tested].groupby(groups[tested]).any()
-    order = has.sample(frac=1, random_state=0).sort_values(list(has.sum().sort_values().index), kind="stable")
     fold = np.full(len(samples), KEPT)
-    fold[tested] = order.index.get_indexer(groups[tested]) % count
-    if any(len(set(fold[tested & samples.known[t]])) < 2 for t in targets):
-        fold[tested] = grouped_folds([groups[tested]], len(has))
+    fold[tested] = balanced_folds(groups[tested], samples.known[list(targets)][tested], count)
     return fold
 
 
@@ -58,8 +52,8 @@ def fit_family(
     samples: Samples, kinds: Sequence[str], home: str = "", folds: int = 10
 ) -> tuple[Family, dict[str, HeldOut]]:
     """Each target gets the best of `kinds`, or the median if none beats it. Stage I is scored too."""
-    ground = lay_groundwork(samples)
-    schemes = {name: s for name in (*TARGETS, *ground.classifiers) if (s := _scheme(samples, name, home))}
+    shared = fit_shared_stages(samples)
+    schemes = {name: s for name in (*TARGETS, *shared.classifiers) if (s := _scheme(samples, name, home))}
     held: dict[str, HeldOut] = {}
     for scheme in set(schemes.values()):
         names = [name for name in schemes if schemes[name] == scheme]
@@ -71,22 +65,22 @@ def fit_family(
         figures = {kind: held[target].figures(target, kind) for kind in contenders(samples, target, kinds)}
         useful = [kind for kind in figures if kind == MEDIAN or figures[kind]["r2"] > 0]
         best = min(useful, key=lambda kind: figures[kind]["mae"] * (_MARGIN if kind == MEDIAN else 1))
-        response = ground.fit(best, target, held[target].folds != KEPT if best == MEDIAN else True)
+        response = shared.fit(best, target, held[target].folds != KEPT if best == MEDIAN else True)
         responses[target] = replace(response, stretch=figures[best]["stretch"])
         if NETWORK in kinds:
-            networks[target] = response if best == NETWORK else ground.fit(NETWORK, target)
+            networks[target] = response if best == NETWORK else shared.fit(NETWORK, target)
         for kind, row in figures.items():
             scores.append(
                 {"target": target, "model": kind, "chosen": kind == best, "held_out": scheme, **row}
             )
-    cliff = ground.cliff if {"d33", "td"} & set(responses) else None
+    cliff = shared.cliff if {"d33", "td"} & set(responses) else None
     data = samples.with_texts(formula="", fault="")
     accuracies = {
         label: {"held_out": schemes[label], **held[label].accuracy(label)}
         for label in LABELS
         if label in held and not held[label].confusion(label).empty
     }
-    return Family(data, ground.classifiers, cliff, responses, networks, scores, accuracies), held
+    return Family(data, shared.classifiers, cliff, responses, networks, scores, accuracies), held
 
 
 def _without_repeats(old: Samples, new: Samples) -> Samples:

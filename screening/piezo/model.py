@@ -1,6 +1,6 @@
 """A piezoceramic model: both stages for each family, with the measurements that it rests on."""
 
-from dataclasses import dataclass, field, fields, is_dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -9,21 +9,19 @@ import numpy as np
 import pandas as pd
 
 from deltaks.errors import InputError
-from deltaks.screening import storage
-from deltaks.screening.piezo.bayesian import BayesianNetwork
+from deltaks.screening.learning import storage
+from deltaks.screening.learning.storage import part
 from deltaks.screening.piezo.cliff import Cliff
 from deltaks.screening.piezo.descriptors import describe
 from deltaks.screening.piezo.domain import with_target
-from deltaks.screening.piezo.process import Process
-from deltaks.screening.piezo.response import Response, Stored
+from deltaks.screening.piezo.response import Response
 from deltaks.screening.piezo.samples import Samples
-from deltaks.screening.piezo.scaling import Scaling
 from deltaks.screening.piezo.structure import Classifier, cascade
 
 SHIPPED = Path(__file__).with_name("models") / "piezo.safetensors"
-FILE_NAME = "model.safetensors"
 
 
+@part("Family")
 @dataclass(frozen=True)
 class Family:
     data: Samples
@@ -46,6 +44,7 @@ class Family:
         return next(s for s in self.scores if (s["target"], s["model"]) == (target, kind))
 
 
+@part("PiezoModel")
 @dataclass(frozen=True)
 class PiezoModel:
     families: dict[str, Family]
@@ -79,16 +78,16 @@ class PiezoModel:
 
     def save(self, path: str | Path) -> None:
         arrays: storage.Arrays = {}
-        storage.write(Path(path), "piezo", {"model": _pack(self, arrays)}, arrays)
+        storage.write(Path(path), "piezo", {"model": storage.pack(self, arrays)}, arrays)
 
     @classmethod
     def load(cls, path: str | Path | PiezoModel | None = None) -> PiezoModel:
         """From a model file or the folder that `piezo fit` wrote; by default the shipped model."""
         if path is None or isinstance(path, PiezoModel):
             return path or _shipped()
-        header, arrays = storage.read(Path(path, FILE_NAME) if Path(path).is_dir() else Path(path), "piezo")
+        header, arrays = storage.read(Path(path), "piezo")
         try:
-            return _unpack(header["model"], arrays)
+            return storage.unpack(header["model"], arrays)
         except (KeyError, TypeError, ValueError) as error:
             raise InputError(f"the model in {path} is damaged") from error
 
@@ -96,54 +95,3 @@ class PiezoModel:
 @cache
 def _shipped() -> PiezoModel:
     return PiezoModel.load(SHIPPED)
-
-
-# The names of these classes and of their fields are the file format: add fields only, each with a default.
-_PARTS = {
-    part.__name__: part
-    for part in (
-        PiezoModel,
-        Family,
-        Samples,
-        Classifier,
-        Scaling,
-        Cliff,
-        Response,
-        Process,
-        Stored,
-        BayesianNetwork,
-    )
-}
-
-
-def _pack(value: Any, arrays: storage.Arrays) -> Any:
-    if isinstance(value, np.ndarray):
-        arrays[name := str(len(arrays))] = value
-        return {"array": name}
-    if isinstance(value, pd.DataFrame):
-        cells = value.to_numpy()
-        return {
-            "columns": list(value),
-            "cells": cells.tolist() if cells.dtype == object else _pack(cells, arrays),
-        }
-    if is_dataclass(value):
-        return {"part": type(value).__name__} | _pack(
-            {f.name: getattr(value, f.name) for f in fields(value)}, arrays
-        )
-    if isinstance(value, dict):
-        return {"items": {key: _pack(item, arrays) for key, item in value.items()}}
-    return [_pack(item, arrays) for item in value] if isinstance(value, list) else value
-
-
-def _unpack(value: Any, arrays: storage.Arrays) -> Any:
-    if not isinstance(value, dict):
-        return [_unpack(item, arrays) for item in value] if isinstance(value, list) else value
-    if "array" in value:
-        return arrays[value["array"]]
-    if "columns" in value:
-        cells = _unpack(value["cells"], arrays)
-        return pd.DataFrame(
-            cells, columns=value["columns"], dtype=object if isinstance(cells, list) else float
-        )
-    items = {key: _unpack(item, arrays) for key, item in value["items"].items()}
-    return _PARTS[value["part"]](**items) if "part" in value else items

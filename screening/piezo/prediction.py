@@ -7,13 +7,14 @@ import numpy as np
 import pandas as pd
 
 from deltaks.errors import InputError
-from deltaks.screening.candidates import as_table
+from deltaks.screening.learning.domain import joined
 from deltaks.screening.piezo import domain
-from deltaks.screening.piezo.columns import TARGETS, joined
+from deltaks.screening.piezo.columns import TARGETS
 from deltaks.screening.piezo.model import Family, PiezoModel
 from deltaks.screening.piezo.response import MEDIAN, NETWORK
 from deltaks.screening.piezo.samples import LABELS, Samples, concatenate, read_samples
 from deltaks.screening.pipeline import beside
+from deltaks.screening.tables.candidates import as_table
 
 Columns = dict[str, np.ndarray]
 

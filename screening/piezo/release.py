@@ -9,7 +9,7 @@ from deltaks.screening.piezo.fitting import fit_family
 from deltaks.screening.piezo.model import SHIPPED, PiezoModel
 from deltaks.screening.piezo.response import NETWORK, PROCESS
 from deltaks.screening.piezo.samples import Samples, concatenate, read_samples
-from deltaks.screening.tables import read_table
+from deltaks.screening.tables.reading import read_table
 
 
 def literature(folder: Path) -> dict[str, Samples]:

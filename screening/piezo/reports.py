@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from deltaks.screening.piezo.model import FILE_NAME
+from deltaks.screening.learning.storage import FILE_NAME
 from deltaks.screening.piezo.response import MEDIAN
 from deltaks.screening.reports import figure, parity
-from deltaks.screening.tables import write_table
+from deltaks.screening.tables.writing import write_table
 
 if TYPE_CHECKING:
     from deltaks.screening.piezo.fitting import Fit

@@ -2,22 +2,23 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from deltaks.screening import conformal, portable
+from deltaks.conformal import COVERAGE
+from deltaks.screening.learning.bayesian import BayesianNetwork, fit_bayesian
+from deltaks.screening.learning.kernels import batches
+from deltaks.screening.learning.portable import Stored
+from deltaks.screening.learning.process import Prior, Process, fit_process
+from deltaks.screening.learning.scaling import Scaling, fit_scaling
+from deltaks.screening.learning.storage import part
 from deltaks.screening.piezo import cliff as cliffs
 from deltaks.screening.piezo import landau
-from deltaks.screening.piezo.bayesian import BayesianNetwork, fit_bayesian
 from deltaks.screening.piezo.cliff import Cliff
 from deltaks.screening.piezo.columns import CONDITIONS
-from deltaks.screening.piezo.process import Process, fit_process
-from deltaks.screening.piezo.scaling import Scaling, batches, fit_scaling
-from deltaks.screening.storage import Arrays
+from deltaks.screening.piezo.descriptors import PRUNE
 
 PROCESS, NETWORK, MEDIAN, LAW = "gaussian-process", "bnn", "median", "landau"
 KINDS = (PROCESS, "extra-trees", "dnn", "resnet", NETWORK)
@@ -29,10 +30,11 @@ WARPS: dict[str, tuple[Warp, Warp]] = {
     "permittivity": (np.log, np.exp),
 }
 _DOSE = "dopant dose"
+_VARIANCES = {"shared": 0.7, "offset": 0.15, "trend": 0.15, "noise": 0.05}  # the process's prior
 
 
 @dataclass(frozen=True)
-class Belief:
+class Distribution:
     """On the warped scale: a Gaussian, or with probability `past` a collapsed response."""
 
     mean: np.ndarray
@@ -48,7 +50,7 @@ class Belief:
 
     def band(self) -> np.ndarray:
         """(3, row): the median, and its distances to the ends of the central interval."""
-        tail = (1 - conformal.COVERAGE) / 2
+        tail = (1 - COVERAGE) / 2
         low, middle, high = map(self.quantile, (tail, 0.5, 1 - tail))
         return np.array([middle, np.maximum(middle - low, 1e-6), np.maximum(high - middle, 1e-6)])
 
@@ -58,18 +60,7 @@ def relative_errors(band: np.ndarray, warped: np.ndarray) -> np.ndarray:
     return np.abs(warped - band[0]) / np.where(warped < band[0], band[1], band[2])
 
 
-@dataclass(frozen=True)
-class Stored:
-    """One of the screening layer's estimators."""
-
-    header: dict[str, Any]
-    arrays: Arrays
-
-    @cached_property
-    def predict(self) -> portable.Predictor:
-        return portable.restore(self.header, self.arrays)
-
-
+@part("Response")
 @dataclass(frozen=True)
 class Response:
     target: str
@@ -81,26 +72,32 @@ class Response:
     stretch: float = 1.0  # the conformal factor on the band
     guided: bool = False  # the core gives only the departure from what Landau theory expects
 
-    def belief(self, x: pd.DataFrame, source: np.ndarray) -> Belief:
-        belief = self._core_belief(x, source)
-        return replace(belief, mean=belief.mean + _guide(self.target, x)) if self.guided else belief
+    def distribution(self, x: pd.DataFrame, source: np.ndarray) -> Distribution:
+        distribution = self._core_distribution(x, source)
+        return (
+            replace(distribution, mean=distribution.mean + _guide(self.target, x))
+            if self.guided
+            else distribution
+        )
 
-    def _core_belief(self, x: pd.DataFrame, source: np.ndarray) -> Belief:
+    def _core_distribution(self, x: pd.DataFrame, source: np.ndarray) -> Distribution:
         if isinstance(self.core, Cliff):
-            return Belief(*self.core.predict(x, source))
+            return Distribution(*self.core.predict(x, source))
         if isinstance(self.core, float):
-            return Belief(np.full(len(x), self.core), np.ones(len(x)))
+            return Distribution(np.full(len(x), self.core), np.ones(len(x)))
         assert self.scaling
         z = self.scaling(_dosed(x) if self.cliff else x)
         if isinstance(self.core, BayesianNetwork):
-            return Belief(
+            return Distribution(
                 WARPS[self.target][0](_positive(self.core.predict(z)[0], self.target)), np.ones(len(x))
             )
         if isinstance(self.core, Stored):
-            return Belief(np.concatenate([self.core.predict(z[r]) for r in batches(len(z))]), np.ones(len(x)))
+            return Distribution(
+                np.concatenate([self.core.predict(z[r]) for r in batches(len(z))]), np.ones(len(x))
+            )
         codes = pd.Index(self.sources, dtype=object).get_indexer(source)
-        mean, sd = np.concatenate([self.core.predict(z[r], codes[r]) for r in batches(len(z), 250)], axis=1)
-        return Belief(mean, sd, self.cliff.past(x, source) if self.cliff else None)
+        mean, sd = self.core.predict(z, codes)
+        return Distribution(mean, sd, self.cliff.past(x, source) if self.cliff else None)
 
     def sample(self, x: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
         """The Bayesian network's mean and model uncertainty, in the property's own unit."""
@@ -110,7 +107,7 @@ class Response:
 
     def predict(self, x: pd.DataFrame, source: np.ndarray) -> np.ndarray:
         """(3, row): value, low and high."""
-        middle, below, above = self.belief(x, source).band()
+        middle, below, above = self.distribution(x, source).band()
         warped = np.array([middle, middle - self.stretch * below, middle + self.stretch * above])
         return WARPS[self.target][1](warped)
 
@@ -160,16 +157,16 @@ def fit_response(
         x, rows = _dosed(x), y >= cliffs.COLLAPSED
     else:
         cliff = None
-    scaling = fit_scaling(x[rows])
+    scaling, _ = fit_scaling(x[rows], PRUNE)
     z = scaling(x[rows])
     if kind == PROCESS:
         codes, sources = pd.factorize(source[rows])
         lengths = np.array([_length(name, cliff is not None) for name in scaling.columns])
-        process = fit_process(z, departure[rows], codes, lengths)
+        process = fit_process(z, departure[rows], Prior(_VARIANCES, lengths), codes)
         return Response(target, kind, process, scaling, list(sources), cliff, guided=guided)
     if kind == NETWORK:
         return Response(target, kind, fit_bayesian(z, y[rows]), scaling)
     from deltaks.screening.estimators import MODELS
 
-    fitted = MODELS["mlp" if kind == "dnn" else kind]().fit(z, warp(y[rows]))
-    return Response(target, kind, Stored(*portable.export(fitted)), scaling)
+    model = MODELS["mlp" if kind == "dnn" else kind]
+    return Response(target, kind, model.export(model.build().fit(z, warp(y[rows]))), scaling)

@@ -10,9 +10,11 @@ import numpy as np
 import pandas as pd
 
 from deltaks.errors import InputError
-from deltaks.screening.piezo.columns import CONDITIONS, QUANTITIES, joined, read_quantities
+from deltaks.screening.learning.domain import joined
+from deltaks.screening.learning.storage import part
+from deltaks.screening.piezo.columns import CONDITIONS, QUANTITIES, read_quantities
 from deltaks.screening.piezo.composition import families, occupy
-from deltaks.screening.tables import FORMULA_NAMES, column, find, is_blank, numbers
+from deltaks.screening.tables.columns import FORMULA_NAMES, column, find, is_blank, numbers
 
 VARIABLES = ("x", "y", "z")
 LABELS = {
@@ -29,6 +31,7 @@ _ORDER = {phase: place for place, phase in enumerate(dict.fromkeys(_PHASES.value
 _FLAGS = dict.fromkeys(("1", "yes", "y", "true"), "1") | dict.fromkeys(("0", "no", "n", "false"), "0")
 
 
+@part("Samples")
 @dataclass(frozen=True)
 class Samples:
     sites: pd.DataFrame  # amount of each ion per B site
@@ -40,7 +43,7 @@ class Samples:
 
     def __getitem__(self, rows: Any) -> Samples:
         parts = self.sites, self.values, self.texts
-        return Samples(*(part.iloc[rows].reset_index(drop=True) for part in parts))
+        return Samples(*(piece.iloc[rows].reset_index(drop=True) for piece in parts))
 
     def text(self, name: str) -> np.ndarray:
         return self.texts[name].to_numpy(object)
@@ -73,9 +76,9 @@ class Samples:
 
 
 def concatenate(parts: Sequence[Samples]) -> Samples:
-    sites = pd.concat([part.sites for part in parts], ignore_index=True).fillna(0.0).sort_index(axis=1)
-    values = pd.concat([part.values for part in parts], ignore_index=True)
-    return Samples(sites, values, pd.concat([part.texts for part in parts], ignore_index=True))
+    sites = pd.concat([piece.sites for piece in parts], ignore_index=True).fillna(0.0).sort_index(axis=1)
+    values = pd.concat([piece.values for piece in parts], ignore_index=True)
+    return Samples(sites, values, pd.concat([piece.texts for piece in parts], ignore_index=True))
 
 
 def _label(name: str, text: str) -> str | None:

@@ -6,15 +6,18 @@ import numpy as np
 import pandas as pd
 
 from deltaks.errors import InputError
-from deltaks.screening import portable
+from deltaks.screening.learning import exporters, portable
+from deltaks.screening.learning.kernels import batches
+from deltaks.screening.learning.scaling import Scaling, fit_scaling
+from deltaks.screening.learning.storage import Arrays, part
+from deltaks.screening.piezo.descriptors import PRUNE
 from deltaks.screening.piezo.samples import LABELS, Samples
-from deltaks.screening.piezo.scaling import Scaling, batches, fit_scaling
-from deltaks.screening.storage import Arrays
 
 _FOLDS, _TREES = 5, 8  # trees for each fold
 _FEWEST, _MOST_CLASSES = 10, 20
 
 
+@part("Classifier")
 @dataclass(frozen=True)
 class Classifier:
     """Extra trees in five parts, each blind to one fold, so that every training row has an unbiased guess."""
@@ -32,7 +35,7 @@ class Classifier:
 
 
 def _predictor(forest: Arrays) -> portable.Predictor:
-    return portable.restore({"form": "trees", "intercept": 0.0}, forest)
+    return portable.Stored({"form": "trees", "intercept": 0.0}, forest).predict
 
 
 def _columns(name: str, classes: list[str], predicted: np.ndarray, measured: np.ndarray) -> pd.DataFrame:
@@ -68,16 +71,18 @@ def fit_structure(x: pd.DataFrame, samples: Samples) -> tuple[dict[str, Classifi
             continue
         fold_of = dict(zip(groups[known], grouped_folds([groups[known]], _FOLDS), strict=True))
         fold = np.array([fold_of.get(group, 0) for group in groups])
-        scaling = fit_scaling(x[known])
+        scaling, _ = fit_scaling(x[known], PRUNE)
         z, one_hot = scaling(x), (labels[:, None] == np.array(classes, dtype=object)).astype(float)
         forests, predicted = [], np.zeros(one_hot.shape)
         for k in np.unique(fold):
             # Squared error on one-hot labels is the Gini criterion, and the mean of a leaf a probability.
-            trees = MODELS["extra-trees"]().set_params(
-                n_estimators=_TREES, min_samples_leaf=2, random_state=k
+            trees = (
+                MODELS["extra-trees"]
+                .build()
+                .set_params(n_estimators=_TREES, min_samples_leaf=2, random_state=k)
             )
             rows = known & (fold != k)
-            forests.append(portable.export(trees.fit(z[rows], one_hot[rows]))[1])
+            forests.append(exporters.forest(trees.fit(z[rows], one_hot[rows])).arrays)
             predicted[fold == k] = _predictor(forests[-1])(z[fold == k])
         classifiers[name] = Classifier(classes, scaling, forests)
         added.append(_columns(name, classes, predicted, np.full(len(x), "", dtype=object)))

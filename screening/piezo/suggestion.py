@@ -9,17 +9,17 @@ import pandas as pd
 from scipy.special import ndtr
 
 from deltaks.errors import InputError
-from deltaks.screening.candidates import as_table
-from deltaks.screening.notation import parse
+from deltaks.screening.chemistry.notation import parse
 from deltaks.screening.piezo.acquisition import merit, spread_out
 from deltaks.screening.piezo.bounds import Bounds, expand
 from deltaks.screening.piezo.columns import CONDITIONS
 from deltaks.screening.piezo.composition import is_balanced
 from deltaks.screening.piezo.model import PiezoModel
 from deltaks.screening.piezo.prediction import predict_samples, rounded
-from deltaks.screening.piezo.response import MEDIAN, Belief, Response
+from deltaks.screening.piezo.response import MEDIAN, Distribution, Response
 from deltaks.screening.piezo.samples import Samples, concatenate, read_samples, series
 from deltaks.screening.pipeline import beside
+from deltaks.screening.tables.candidates import as_table
 
 
 @dataclass(frozen=True)
@@ -31,9 +31,9 @@ class Suggestions:
     remarks: list[str]
 
 
-def _calibrated(response: Response, x: pd.DataFrame, source: np.ndarray) -> Belief:
-    belief = response.belief(x, source)
-    return replace(belief, sd=belief.sd * response.stretch)
+def _calibrated(response: Response, x: pd.DataFrame, source: np.ndarray) -> Distribution:
+    distribution = response.distribution(x, source)
+    return replace(distribution, sd=distribution.sd * response.stretch)
 
 
 def _places(samples: Samples) -> np.ndarray:
@@ -85,7 +85,7 @@ def suggest(
         _exclude(excluded, ~result.in_domain.to_numpy(), note, "; --extrapolate allows this")
     name, *others = pd.Series(samples.family[excluded == ""]).value_counts().index
     _exclude(excluded, samples.family != name, f"not of the {name} family, as most candidates are")
-    family, remarks = loaded.families[name], [f"Only {name} candidates are weighed."] * bool(others)
+    family, remarks = loaded.families[name], [f"Only {name} candidates are weighed."] if others else []
     made = family.data[family.data.text("source") == loaded.home]
     _exclude(excluded, _already_made(samples, made), "already made")
     x, source = family.inputs(samples), loaded.sources(samples)
@@ -104,8 +104,8 @@ def suggest(
     rows, ranked = np.flatnonzero(excluded == ""), family.responses["d33"].kind != MEDIAN
     worth = np.ones(len(rows))
     if ranked:
-        belief = _calibrated(family.responses["d33"], x.iloc[rows], source[rows])
-        worth = merit(belief) * chance[rows]
+        distribution = _calibrated(family.responses["d33"], x.iloc[rows], source[rows])
+        worth = merit(distribution) * chance[rows]
     else:
         remarks.append(
             f"No model of d33 beats the {name} median: these proposals only spread over the bounds."

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from deltaks.screening import conformal
+from deltaks.conformal import quantile
 from deltaks.screening.evaluation import score
-from deltaks.screening.piezo.bayesian import calibration
+from deltaks.screening.learning.bayesian import calibration
 from deltaks.screening.piezo.cliff import Cliff, fit_cliff
 from deltaks.screening.piezo.descriptors import describe
 from deltaks.screening.piezo.response import (
@@ -29,7 +29,7 @@ KEPT = -1  # the fold of rows that are always trained on
 
 
 @dataclass(frozen=True)
-class Groundwork:
+class SharedStages:
     """What the targets of one family share: Stage I, its out-of-fold descriptors, and the cliff."""
 
     samples: Samples
@@ -49,11 +49,11 @@ def contenders(samples: Samples, target: str, kinds: Sequence[str]) -> tuple[str
     return (MEDIAN, *[LAW] * law, *kinds)
 
 
-def lay_groundwork(samples: Samples) -> Groundwork:
+def fit_shared_stages(samples: Samples) -> SharedStages:
     x, (d33, td) = describe(samples), samples.values[["d33", "td"]].to_numpy().T
     has_cliff = samples.family[0] == "NBT" and not np.isnan([d33, td]).all()
     cliff = fit_cliff(x, samples.text("source"), td, d33) if has_cliff else None
-    return Groundwork(samples, *fit_structure(x, samples), cliff)
+    return SharedStages(samples, *fit_structure(x, samples), cliff)
 
 
 @dataclass(frozen=True)
@@ -76,12 +76,12 @@ class HeldOut:
         rows = ~np.isnan(y + predicted)
         y, predicted, folds = y[rows], predicted[rows], self.folds[rows]
         errors = relative_errors(self.bands[target, kind][:, rows], WARPS[target][0](y))
-        covered = sum((errors[folds == k] <= _stretch(errors[folds != k])).sum() for k in np.unique(folds))
+        covered = sum((errors[folds == k] <= quantile(errors[folds != k])).sum() for k in np.unique(folds))
         figures = {
             "rows": len(y),
             **score(y, predicted),
             "coverage": covered / len(y),
-            "stretch": _stretch(errors),
+            "stretch": quantile(errors),
         }
         return figures | (
             calibration(predicted - y, self.model_sd[target][rows], folds) if kind == NETWORK else {}
@@ -112,11 +112,6 @@ class HeldOut:
         return counts.reindex(index=classes, columns=classes, fill_value=0)
 
 
-def _stretch(errors: np.ndarray) -> float:
-    level = np.zeros((len(errors), 1))  # the band has its shape already
-    return float(conformal.half_width(conformal.calibrate(errors, level), level[:1])[0])
-
-
 def cross_validate(
     samples: Samples, folds: np.ndarray, targets: Sequence[str], kinds: Sequence[str]
 ) -> HeldOut:
@@ -127,20 +122,20 @@ def cross_validate(
     )
     for k in np.unique(folds[folds != KEPT]):
         rows = folds == k
-        ground, new = lay_groundwork(samples[~rows]), samples[rows].unlabelled()
-        inputs, source = cascade(ground.classifiers, x[rows].reset_index(drop=True), new), new.text("source")
-        for name, classifier in ground.classifiers.items():
+        shared, new = fit_shared_stages(samples[~rows]), samples[rows].unlabelled()
+        inputs, source = cascade(shared.classifiers, x[rows].reset_index(drop=True), new), new.text("source")
+        for name, classifier in shared.classifiers.items():
             held.labels[name][rows] = np.take(
                 classifier.classes, classifier.probabilities(inputs).argmax(axis=1)
             )
-        if ground.cliff:
-            held.past_cliff[rows] = ground.cliff.past(inputs, source)
+        if shared.cliff:
+            held.past_cliff[rows] = shared.cliff.past(inputs, source)
         for target in (t for t in targets if new.values[t].notna().any()):
             for kind in contenders(samples, target, kinds):
                 # A lab's own samples are to be told apart better than by the lab's own median.
-                response = ground.fit(kind, target, folds[~rows] != KEPT if kind == MEDIAN else True)
+                response = shared.fit(kind, target, folds[~rows] != KEPT if kind == MEDIAN else True)
                 band = held.bands.setdefault((target, kind), np.full((3, n), np.nan))
-                band[:, rows] = response.belief(inputs, source).band()
+                band[:, rows] = response.distribution(inputs, source).band()
                 if kind == NETWORK:
                     held.model_sd.setdefault(target, np.full(n, np.nan))[rows] = response.sample(inputs)[1]
     return held

@@ -1,7 +1,6 @@
 """The public tables as one list of entries, each marked as a perovskite or not, and split by formula."""
 
 import gzip
-import hashlib
 import io
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -16,12 +15,13 @@ from lightgbm import LGBMClassifier
 from pymatgen.core import Lattice
 from sklearn.model_selection import GroupKFold, cross_val_predict
 
-from deltaks.screening.connectivity import octahedral_species
-from deltaks.screening.energetics import HALOGENS
-from deltaks.screening.ions import ANIONS
-from deltaks.screening.network import TARGETS
-from deltaks.screening.notation import plain_atoms
-from deltaks.screening.sites import A, B, Sites, X, assign
+from deltaks.screening.chemistry.connectivity import octahedral_species
+from deltaks.screening.chemistry.ions import ANIONS
+from deltaks.screening.chemistry.notation import plain_atoms
+from deltaks.screening.chemistry.sites import A, B, Sites, X, assign
+from deltaks.screening.energetics.model import HALOGENS
+from deltaks.screening.energetics.network import TARGETS
+from deltaks.screening.evaluation import hashed_fold
 from deltaks.screening.species import FIRST_ORGANIC, INDEX, SYMBOLS
 from deltaks.screening.tolerance import site_factors
 
@@ -58,17 +58,12 @@ def key_of(atoms: Mapping[str, float]) -> str:
     return " ".join(f"{symbol}{atoms[symbol] / total:.4f}" for symbol in sorted(atoms))
 
 
-def fold_of(key: str) -> int:
-    """One of ten folds, fixed by the composition alone, so that it is the same in every table."""
-    return int.from_bytes(hashlib.sha256(key.encode()).digest()[:4], "big") % 10
-
-
 def _keyed(table: pd.DataFrame) -> pd.DataFrame:
     table = table.rename(columns=_NAMES).dropna(subset="formation_energy").reset_index(drop=True)
     table["atoms"] = table.formula.map(plain_atoms)
     table = table[table.atoms.map(lambda atoms: atoms.keys() <= INDEX.keys())].reset_index(drop=True)
     table["key"] = table.atoms.map(key_of)
-    return table.assign(fold=table.key.map(fold_of))
+    return table.assign(fold=table.key.map(hashed_fold))
 
 
 def _read(path: Path) -> pd.DataFrame:

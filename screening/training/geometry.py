@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 import torch
 
-from deltaks.screening.geometry_network import GeometryNetwork, densities
-from deltaks.screening.hull import Hull
-from deltaks.screening.network import OVERALL, TARGETS, Ensemble
+from deltaks.screening.energetics.geometry_network import GeometryNetwork, densities
+from deltaks.screening.energetics.hull import Hull
+from deltaks.screening.energetics.network import OVERALL, TARGETS, Ensemble
 from deltaks.screening.training.datasets import Data
 from deltaks.screening.training.site_network import describe
 

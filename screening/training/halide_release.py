@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from deltaks.screening import halides, shipped
+from deltaks.screening import shipped
+from deltaks.screening.electronic import halides
 from deltaks.screening.training import small_models
 
 FOLDS = 10
@@ -23,7 +24,7 @@ def main(folder: Path, table: Path | None = None) -> None:
         rows = pd.read_csv(table, index_col="formula").dropna(subset="energy").astype({"atoms": int})
         rows[list(KEPT)].sort_index().to_csv(shipped.FOLDER / "halide_perovskites.csv")
     for name, values in halides.computed().items():
-        if name in shipped.HALIDE_COLUMNS:
+        if name in halides.COLUMNS:
             halides.regressor(values.dropna(), FOLDS).save(shipped.FOLDER / f"{name}.safetensors")
     model, _ = small_models.calibration(small_models.experimental_gaps(folder))
     model.save(shipped.FOLDER / "experimental_gap.safetensors")

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from sklearn.linear_model import HuberRegressor
 
-from deltaks.screening.hull import Hull, merge_repeats, solve_any
-from deltaks.screening.ions import ANIONS, oxidation_states
+from deltaks.screening.chemistry.ions import ANIONS, oxidation_states
+from deltaks.screening.energetics.hull import Hull, merge_repeats, solve_any
 from deltaks.screening.species import INDEX, properties
 from deltaks.screening.training.datasets import key_of
 

@@ -7,9 +7,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from deltaks.screening import conformal, geometry_network, network, storage
-from deltaks.screening.energetics import FLOOR, SITE_OF_SLOT, Energetics, difficulty
-from deltaks.screening.sites import assign
+from deltaks.screening.chemistry.sites import assign
+from deltaks.screening.energetics import geometry_network, network
+from deltaks.screening.energetics.model import FLOOR, SITE_OF_SLOT, Energetics, difficulty
+from deltaks.screening.learning import intervals, storage
 from deltaks.screening.species import SYMBOLS
 from deltaks.screening.training import geometry, site_network, small_models
 from deltaks.screening.training.datasets import CALIBRATION_FOLD, TEST_FOLD, Data, load, lowest_perovskites
@@ -42,7 +43,7 @@ def calibrated(model: Energetics, rows: pd.DataFrame) -> Energetics:
 
 def _widths(predicted: np.ndarray, rows: pd.DataFrame, signs: np.ndarray) -> np.ndarray:
     errors = predicted - rows[list(network.TARGETS)].to_numpy()
-    return np.array([conformal.calibrate(e[~np.isnan(e)], signs[~np.isnan(e)]) for e in errors.T])
+    return np.array([intervals.calibrate(e[~np.isnan(e)], signs[~np.isnan(e)]) for e in errors.T])
 
 
 def predict_structures(

@@ -6,11 +6,20 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from deltaks.screening import network
-from deltaks.screening.hull import Hull
-from deltaks.screening.members import SLOTS, decompose
-from deltaks.screening.network import BLOCKS, HEADS, OVERALL, PER_SLOT, TARGETS, TOKEN, WIDTH, Ensemble
-from deltaks.screening.sites import assign
+from deltaks.screening.chemistry.sites import assign
+from deltaks.screening.energetics import network
+from deltaks.screening.energetics.hull import Hull
+from deltaks.screening.energetics.members import SLOTS, decompose
+from deltaks.screening.energetics.network import (
+    BLOCKS,
+    HEADS,
+    OVERALL,
+    PER_SLOT,
+    TARGETS,
+    TOKEN,
+    WIDTH,
+    Ensemble,
+)
 from deltaks.screening.species import SYMBOLS
 from deltaks.screening.training.datasets import Data, lowest_perovskites
 from deltaks.screening.training.phases import competing
@@ -27,12 +36,12 @@ def examples(entries: pd.DataFrame) -> pd.DataFrame:
     rows = rows[(rows.source != "old_mp") | ~rows.key.isin(rows.key[rows.source == "mp"])]
     current = entries[entries.source == "mp"].sort_values("formation_energy", kind="stable")
     lowest = current.drop_duplicates("key")
-    # A perovskite far above the hull with no rival on record says nothing about its rivals.
+    # A perovskite far above the hull with no other form on record says nothing about those.
     lowest = lowest[~lowest.perovskite | (lowest.e_above_hull < 0.03)]
-    rivals_only = lowest[~lowest.key.isin(rows.key[rows.source == "mp"])].assign(
+    other_forms_only = lowest[~lowest.key.isin(rows.key[rows.source == "mp"])].assign(
         **dict.fromkeys((*TARGETS, "unmixed_energy"), np.nan)
     )
-    rows = pd.concat([rows, rivals_only], ignore_index=True)
+    rows = pd.concat([rows, other_forms_only], ignore_index=True)
     other = rows.key.map(1.0 - lowest.set_index("key").perovskite)
     return rows.assign(other_polymorph_probability=other.where(rows.source == "mp").astype(float))
 
@@ -59,7 +68,7 @@ def train(source: Data, networks: int = 4, epochs: int = 80) -> tuple[Hull, Ense
         for name, f in (("mean", np.mean), ("scale", np.std))
     }  # fmt: skip
     data = [
-        torch.from_numpy((descriptors - arrays["mean"]) / arrays["scale"]),
+        torch.from_numpy(Ensemble(arrays).scaling.scaled(descriptors)),
         torch.from_numpy(network.atomic_numbers(descriptors)),
         torch.tensor(descriptors[:, -len(OVERALL)]),
         _labels(rows),

@@ -9,12 +9,14 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.linear_model import LogisticRegression, QuantileRegressor
 from sklearn.pipeline import Pipeline
 
-from deltaks.screening.descriptors import describe
-from deltaks.screening.estimators import Prepare, ScaledSVR
+from deltaks.screening.chemistry.sites import B, Sites, X, assign
+from deltaks.screening.descriptor_sets import describe
+from deltaks.screening.electronic.halides import halide_model
 from deltaks.screening.evaluation import out_of_fold, score
+from deltaks.screening.learning.kernel_machines import ScaledSVR
+from deltaks.screening.learning.preparation import Prepare
 from deltaks.screening.regressor import Regressor, freeze
-from deltaks.screening.shipped import halide_model, tau_feature
-from deltaks.screening.sites import B, Sites, X, assign
+from deltaks.screening.shipped import tau_feature
 from deltaks.screening.tolerance import site_factors
 
 LINE = "hybrid_gap", "hybrid_gap_soc", "A organic fraction"

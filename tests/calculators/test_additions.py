@@ -14,10 +14,10 @@ from scipy.linalg import eigh
 from scipy.optimize import minimize
 
 import deltaks
-from deltaks.calculation import Calculation
 from deltaks.calculators import DeltaKS
 from deltaks.errors import InputError, NoGapError
 from deltaks.krks import Matrices
+from deltaks.problem import set_up
 from deltaks.settings import Settings
 from deltaks.terms.dispersion import Dispersion
 
@@ -60,7 +60,7 @@ def test_dispersion_is_the_packages_with_the_methods_functional(triclinic, metho
     damping = "d3" if method == "delta" else "d3bj"
     options = Settings(method, dispersion=damping.upper(), cutoff=800).options()
     kpoints = Settings(kpts=(4, 4, 4)).kpoints(triclinic)
-    term = Calculation(deltaks.build_cell(triclinic), kpoints, options).term(Dispersion)
+    term = set_up(deltaks.build_cell(triclinic), kpoints, options).term(Dispersion)
     (energy := term.of(geometry := term.geometry.differentiable())).backward()
     lattice = geometry.lattice.detach()
     triclinic.calc = DFTD3(method=functional, damping=damping.replace("d3", "d3zero").replace("zerobj", "bj"))
@@ -144,9 +144,7 @@ def test_a_reference_cell_holds_the_meshes(cubic):
         atoms.set_cell(cubic.cell * scale, scale_atoms=True)
         settings = Settings("pbe", reference_cell=reference)
         bohr = None if reference is None else reference / Bohr
-        found = Calculation(
-            deltaks.build_cell(atoms), settings.kpoints(atoms), settings.options(), None, bohr
-        )
+        found = set_up(deltaks.build_cell(atoms), settings.kpoints(atoms), settings.options(), None, bohr)
         return found.meshes.shape(), found.meshes.kpoints
 
     assert meshes(1.15, cubic.cell[:]) == meshes(1, None) != meshes(1.15, None)

@@ -106,7 +106,7 @@ def test_default_pbe_against_gpaw(root, monkeypatch):
 
 
 @pytest.mark.parametrize(("method", "name"), [("pbe", "hexagonal"), ("hse06", "cubic")])
-def test_the_wedge_of_a_mesh_gives_what_the_whole_mesh_does(method, name):
+def test_the_irreducible_blocks_of_a_mesh_give_what_the_whole_mesh_does(method, name):
     """A screw axis, and a threefold one. The atoms are off their rest, so that there are forces."""
     template = prototype(name)
     atoms = assemble(template, [("Cs", "Pb", "I")[tag] for tag in template.get_tags()])

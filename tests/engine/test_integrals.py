@@ -9,12 +9,12 @@ from pyscf.dft import libxc
 from scipy.spatial.transform import Rotation
 
 from deltaks.calculators import DeltaKS
-from deltaks.engine import meshes
-from deltaks.engine.eigensolver import orthonormaliser
-from deltaks.engine.harmonics import rotation_matrix, solid_harmonics
-from deltaks.engine.products import fast_products
-from deltaks.engine.radial import Gaussians, Shells
-from deltaks.engine.twocentre import TwoCentre
+from deltaks.engine.basis.harmonics import rotation_matrix, solid_harmonics
+from deltaks.engine.basis.radial import Gaussians, Shells
+from deltaks.engine.basis.two_centre import TwoCentre
+from deltaks.engine.grid import meshes
+from deltaks.engine.grid.products import fast_products
+from deltaks.engine.scf.eigensolver import orthonormaliser
 from deltaks.terms import xc
 from deltaks.terms.density import DensityFunctionals
 

@@ -10,7 +10,7 @@ from e3nn import o3
 from hypothesis import given
 from hypothesis import strategies as st
 
-from deltaks.engine.harmonics import rotation_matrix
+from deltaks.engine.basis.harmonics import rotation_matrix
 from deltaks.errors import InputError
 from deltaks.model.catalog import locate, shipped_elements
 from deltaks.model.deepks import DeePKS

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from deltaks.screening import explain, fit, screen
-from deltaks.screening.explanation import pair_terms
+from deltaks.screening.learning.shapley import pair_terms
 
 
 @pytest.mark.parametrize(

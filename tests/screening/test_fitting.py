@@ -3,23 +3,23 @@ import pandas as pd
 import pytest
 
 from deltaks.errors import InputError
-from deltaks.screening import Regressor, assign, describe, estimator, fit, portable, screen, storage
-from deltaks.screening.estimators import MODELS, OWN_DESCRIPTORS, TeacherStudent
+from deltaks.screening import Regressor, assign, describe, estimator, fit, screen
+from deltaks.screening.estimators import MODELS, OWN_DESCRIPTORS, TeacherStudent, export
 from deltaks.screening.evaluation import grouped_folds, score
+from deltaks.screening.learning import portable, storage
 
 
 @pytest.mark.parametrize("name", [name for name in MODELS if name != "median"])
 def test_every_model_learns_and_survives_a_file(name, measured, tmp_path):
     x, y = describe(assign(measured.formula), OWN_DESCRIPTORS.get(name, "site")), measured.y.to_numpy()
     test = np.arange(len(y)) % 5 == 0
-    pipeline = estimator(name, **({"epochs": 40} if "epochs" in MODELS[name]().get_params() else {}))
+    pipeline = estimator(name, **({"epochs": 40} if "epochs" in MODELS[name].build().get_params() else {}))
     predicted = pipeline.fit(x[~test], y[~test]).predict(x[test])
     assert score(y[test], predicted)["r2"] > 0.7
-    storage.write(tmp_path / "m", "test", *portable.export(pipeline["model"]))
-    restored = portable.restore(*storage.read(tmp_path / "m", "test"))
-    np.testing.assert_allclose(
-        restored(pipeline["prepare"].transform(x[test]).to_numpy()), predicted, atol=1e-5
-    )
+    scaling, stored = export(name, pipeline)
+    storage.write(tmp_path / "m", "test", stored.header, stored.arrays)
+    restored = portable.Stored(*storage.read(tmp_path / "m", "test"))
+    np.testing.assert_allclose(restored.predict(scaling(x[test])), predicted, atol=1e-5)
 
 
 def test_pseudo_labels_teach_the_student(measured):

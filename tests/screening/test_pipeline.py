@@ -3,7 +3,8 @@ import pandas as pd
 import pytest
 
 from deltaks.errors import InputError
-from deltaks.screening import Filters, conformal, enumerate_candidates, screen, select, shipped
+from deltaks.screening import Filters, enumerate_candidates, screen, select, shipped
+from deltaks.screening.learning import intervals
 
 TARGETS = ["formation_energy", "e_above_hull", "band_gap"]
 
@@ -88,7 +89,7 @@ def test_intervals_cover_easy_and_hard_rows_alike():
     random = np.random.default_rng(0)
     hard = random.random((6000, 1)) < 0.3
     errors = random.normal(size=6000) * np.where(hard[:, 0], 5, 1)
-    width = conformal.half_width(conformal.calibrate(errors[:2000], 1.0 * hard[:2000]), 1.0 * hard)
+    width = intervals.half_width(intervals.calibrate(errors[:2000], 1.0 * hard[:2000]), 1.0 * hard)
     covered = pd.Series(np.abs(errors) <= width)[2000:].groupby(hard[2000:, 0]).mean()
     assert covered.between(0.87, 0.93).all()
 

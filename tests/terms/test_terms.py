@@ -6,9 +6,9 @@ import torch
 from pyscf.pbc import gto
 
 from deltaks import build_cell
-from deltaks.calculation import Calculation
-from deltaks.engine.eigensolver import Eigensolver
-from deltaks.engine.filling import fill
+from deltaks.engine.scf.eigensolver import Eigensolver
+from deltaks.engine.scf.filling import fill
+from deltaks.problem import set_up
 from deltaks.settings import Settings
 from deltaks.terms.ewald import Ewald
 
@@ -16,7 +16,7 @@ from deltaks.terms.ewald import Ewald
 @pytest.mark.parametrize("method", ["delta", "hse06"])
 def test_operators_are_derivatives_of_energies(triclinic, method):
     kpoints = Settings(kpts={"size": (3, 2, 1), "gamma": False}).kpoints(triclinic)
-    calculation = Calculation(build_cell(triclinic), kpoints, Settings(method).options())
+    calculation = set_up(build_cell(triclinic), kpoints, Settings(method).options())
     system, generator = calculation.system, torch.Generator().manual_seed(0)
 
     def random_density():
@@ -40,6 +40,6 @@ def test_ewald_gives_the_madelung_energy_of_a_lattice_of_protons():
     cell = gto.M(
         a=np.eye(3) * 5, atom="H 0 0 0; H 2.5 2.5 2.5", unit="Bohr", basis="gth-dzv", pseudo="gth-pbe"
     )
-    ewald = Calculation(cell, np.zeros((1, 3)), Settings("pbe").options()).term(Ewald)
+    ewald = set_up(cell, np.zeros((1, 3)), Settings("pbe").options()).term(Ewald)
     radius = (3 * 5**3 / 2 / (4 * np.pi)) ** (1 / 3)
     assert ewald.of(ewald.geometry).item() / 2 * radius == pytest.approx(-0.895929, abs=1e-6)

@@ -15,7 +15,7 @@ from deltaks.training.labels import LabelStore, read_labels
 
 @pytest.fixture(scope="module")
 def held_out(root):
-    return read_labels([root / "labels/test.db"])
+    return read_labels([root / "data/labels/test.db"])
 
 
 @pytest.fixture(scope="module")
@@ -27,13 +27,13 @@ def iodides(held_out):
 
 def test_the_shipped_model_was_trained_on_the_training_labels_alone(root, held_out):
     trained = set(load_model().description.training["labels"])
-    assert trained == {label.key for label in read_labels([root / "labels/train.db"])}
+    assert trained == {label.key for label in read_labels([root / "data/labels/train.db"])}
     assert len(trained) >= 80 and not trained & {label.key for label in held_out}
 
 
 def test_the_engine_still_gives_a_stored_label(root):
     """Stored forces hold the pull of a coarser mesh, which both methods share and training never sees."""
-    labels = read_labels([root / "labels/test-eighteen.db"])
+    labels = read_labels([root / "data/labels/test-eighteen.db"])
     stored = next(label for label in labels if label.atoms.get_chemical_formula("metal") == "CsPbI3")
     label = compute_label(stored.atoms, Settings(kpts=stored.kpoints, corrections=False))
     assert key_of(stored.atoms, Settings(kspacing=0.2)) == stored.key

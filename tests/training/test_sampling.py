@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from deltaks.crystals.assembly import assemble
+from deltaks.crystals.checks import check_structure
 from deltaks.crystals.prototypes import NAMES, prototype
 from deltaks.errors import InputError
-from deltaks.structures import check_structure
 from deltaks.training.sampling import FEWEST_OPERATIONS, disturbed, sample, symmetric
 
 ELEMENTS = [["Cs"], ["Sn", "Pb"], ["Cl", "Br", "I"]]

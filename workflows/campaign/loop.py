@@ -13,18 +13,19 @@ from typing import Any
 import pandas as pd
 
 from deltaks.errors import DeltaKSError, InputError, LostJobError
+from deltaks.io.files import write_json
 from deltaks.jobs import Runner, serial
-from deltaks.screening import halides
+from deltaks.screening.electronic import halides
 from deltaks.settings import Settings
 from deltaks.workflows.campaign import computing, folder, products
 from deltaks.workflows.campaign.config import Config
 from deltaks.workflows.campaign.outcomes import outcomes
-from deltaks.workflows.campaign.phases import Phase, forms, rivals
+from deltaks.workflows.campaign.phases import Phase, competing_phases, forms
 from deltaks.workflows.campaign.pool import candidates
 from deltaks.workflows.campaign.ranking import ranked
 from deltaks.workflows.campaign.store import Store
 from deltaks.workflows.campaign.surrogate import Surrogate
-from deltaks.workflows.parameters import model_hash, write_json
+from deltaks.workflows.parameters import model_hash
 
 FIXED = "phases", "quasi_random"  # with the model and the candidates; the other keys may change on resuming
 EARLIER_DEFAULTS = ("802e248b19c6",)  # the hashes of the default models of earlier releases
@@ -114,12 +115,15 @@ class Campaign:
         self._save(jobs_done=len(missing))
 
     def _batch(self, formulas: list[str], name: str) -> None:
-        """Rivals are computed only for candidates that have a result themselves."""
+        """Competing phases are computed only for candidates that have a result themselves."""
         config = self.config
         own = {formula: forms(formula, config.phases, config.quasi_random) for formula in formulas}
         self._compute((phase for phases in own.values() for phase in phases), f"{name}: candidates")
         solved = [formula for formula in own if not all(self.store[phase].error for phase in own[formula])]
-        self._compute((p for formula in solved for p in rivals(formula, config.phases)), f"{name}: rivals")
+        self._compute(
+            (p for formula in solved for p in competing_phases(formula, config.phases)),
+            f"{name}: competing phases",
+        )
 
     def _publish(self, chosen: list[str]) -> pd.DataFrame:
         table = ranked(outcomes(sorted(chosen), self.config, self.store), self.config.aim)

@@ -9,10 +9,11 @@ import pandas as pd
 from ase.formula import Formula
 from scipy.optimize import linprog
 
-from deltaks.screening import halides, shipped
-from deltaks.screening.sites import assign
+from deltaks.screening import shipped
+from deltaks.screening.chemistry.sites import assign
+from deltaks.screening.electronic import halides
 from deltaks.workflows.campaign.config import Config
-from deltaks.workflows.campaign.phases import Phase, forms, rivals
+from deltaks.workflows.campaign.phases import Phase, competing_phases, forms
 from deltaks.workflows.campaign.store import Entry, Store
 
 COMPUTED = "hybrid_gap", "hybrid_gap_soc", "direct_gap", "gap_uncertainty", "bulk_modulus", "energy", "atoms"
@@ -66,7 +67,7 @@ def outcomes(formulas: Sequence[str], config: Config, store: Store) -> pd.DataFr
             best = min(solved, key=lambda phase: entry(phase).values["energy"])
             row |= {name: own[best].values.get(name) for name in COMPUTED} | {"form": best.form}
             compositions[formula] = own[best].composition
-            others = {phase: entry(phase) for phase in rivals(formula, config.phases)}
+            others = {phase: entry(phase) for phase in competing_phases(formula, config.phases)}
             if failed := [
                 f"no decomposition energy without {p}: {e.error}" for p, e in others.items() if e.error
             ]:

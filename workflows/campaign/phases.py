@@ -11,17 +11,18 @@ from ase import Atoms
 from deltaks.crystals.assembly import assemble
 from deltaks.crystals.ions import MOLECULES
 from deltaks.crystals.prototypes import A, B, X, prototype
-from deltaks.screening.sites import assign
+from deltaks.screening.chemistry.sites import assign
 from deltaks.screening.tolerance import site_factors
 from deltaks.workflows.building import build, smallest
 
+COMPETING = "rival"  # as databases store it
 UNTILTED_ABOVE = 0.97  # tolerance factor; a tilted start would only straighten itself
 OFF_CENTRE = 0.13  # Å along each cubic axis, by which divalent germanium leaves its octahedron's centre
 
 
 @dataclass(frozen=True)
 class Phase:
-    """`kind` is "candidate", "rival", or "hse06" for a finalist. A rival's `ions` are its A, B and X."""
+    """`kind` is "candidate", `COMPETING`, or "hse06" for a finalist. Only a competing phase has `ions`."""
 
     formula: str
     form: str
@@ -33,10 +34,15 @@ class Phase:
         return f"{self.formula} ({self.form})"
 
     @property
+    def competes(self) -> bool:
+        return self.kind == COMPETING
+
+    @property
     def effort(self) -> int:
         """Roughly in order of the time that it takes."""
         sites = len(prototype(self.form)) if self.ions else 10
-        return sites + 40 * (self.quasi_random or any(ion in self.formula for ion in MOLECULES))
+        slow = self.quasi_random or any(ion in self.formula for ion in MOLECULES)
+        return sites + 40 if slow else sites
 
     def atoms(self) -> Atoms:
         if self.ions:
@@ -88,11 +94,14 @@ def _halides(a: str, b: str, charge: int, x: str) -> Iterator[tuple[str, tuple[s
         salts += {"Cs": ["cesiumchloride"], "In": ["cesiumchloride"], "Ag": ["zincblende"]}.get(ion, [])
         yield from ((name, (ion, "", x)) for name in salts)
     binaries = {
-        2: ["dihalide"] + ["cotunnite"] * (b != "Ge" and x != "I"),
+        2: ["dihalide"] if b == "Ge" or x == "I" else ["dihalide", "cotunnite"],
         3: ["trihalide"],
         4: ["tetrahalide"],
     }
-    ternaries = {2: ["delta", "hexagonal", "isolated"], 3: ["sheet"] + ["dimer"] * (x == "I" or b == "In")}
+    ternaries = {
+        2: ["delta", "hexagonal", "isolated"],
+        3: ["sheet", "dimer"] if x == "I" or b == "In" else ["sheet"],
+    }
     yield from ((name, ("", b, x)) for name in binaries.get(charge, []))
     yield from ((name, (a, b, x)) for name in ternaries.get(charge, []) if a not in MOLECULES)
 
@@ -103,7 +112,7 @@ def _proportions(form: str) -> list[int]:
     return (counts // np.gcd.reduce(counts)).tolist()
 
 
-def rivals(formula: str, phases: tuple[str, ...]) -> list[Phase]:
+def competing_phases(formula: str, phases: tuple[str, ...]) -> list[Phase]:
     """An alloy's end members, A2BX6 among them, and the binary and ternary halides of its ions."""
     (a_ions, _, halides), found = _sites(formula).values(), []
     metals = [(ion, charge) for charge, ions in _metals(formula).items() for ion in ions]
@@ -112,7 +121,7 @@ def rivals(formula: str, phases: tuple[str, ...]) -> list[Phase]:
             name = "".join(
                 ion + str(n) * (n > 1) for ion, n in zip(ions, _proportions(form), strict=True) if n
             )
-            found.append(Phase(name, form, "rival", ions))
+            found.append(Phase(name, form, COMPETING, ions))
     if len(ends := end_members(formula)) > 1:
         found += [phase for end in ends for phase in forms(end, phases, False)]
     return list(dict.fromkeys(found))

@@ -9,11 +9,11 @@ import pandas as pd
 
 from deltaks.crystals.ions import RADII
 from deltaks.errors import InputError
-from deltaks.screening.candidates import as_table, read_sites
+from deltaks.screening.chemistry.sites import EMPTY, Sites, assign
 from deltaks.screening.enumeration import enumerate_candidates
-from deltaks.screening.sites import EMPTY, Sites, assign
 from deltaks.screening.species import INDEX, ORGANICS, SYMBOLS
-from deltaks.screening.tables import read_table
+from deltaks.screening.tables.candidates import as_table, read_sites
+from deltaks.screening.tables.reading import read_table
 from deltaks.workflows.campaign.config import Config
 
 MOST_CANDIDATES = 200_000

@@ -6,9 +6,10 @@ import ase.io
 import pandas as pd
 from ase import Atoms
 
-from deltaks.screening import halides
+from deltaks.io.files import write_whole
+from deltaks.screening.electronic import halides
 from deltaks.screening.explanation import explain
-from deltaks.screening.tables import write_table
+from deltaks.screening.tables.writing import write_table
 from deltaks.workflows.campaign import folder, report
 from deltaks.workflows.campaign.config import Config
 from deltaks.workflows.campaign.ranking import SCALES, needed
@@ -52,5 +53,4 @@ def write_all(
             if target in needed(config.aim) and len(own := table[target].dropna()):
                 explanations.append(explain(own.index[:EXPLAINED], model=model))
     page = report.page(config.aim, table, reasons[reasons != ""], rounds, files, explanations)
-    (path / "report.html.new").write_text(page, encoding="utf-8")
-    (path / "report.html.new").replace(path / "report.html")
+    write_whole(path / "report.html", page)

@@ -13,7 +13,7 @@ import pandas as pd
 from ase.units import GPa
 from matplotlib.figure import Figure
 
-from deltaks.screening.explanation import Explanation
+from deltaks.screening.learning.shapley import Explanation
 from deltaks.screening.selection import Range
 from deltaks.workflows.campaign.ranking import needed
 

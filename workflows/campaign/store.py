@@ -13,8 +13,8 @@ from typing import Any
 from ase import Atoms
 from ase.calculators.singlepoint import SinglePointCalculator
 
-from deltaks.database import connect
 from deltaks.errors import DeltaKSError, InputError
+from deltaks.io.database import connect
 from deltaks.workflows.campaign.phases import Phase
 
 FORMAT = 1

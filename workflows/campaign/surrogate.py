@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from deltaks.screening.descriptors import describe
-from deltaks.screening.estimators import Prepare
-from deltaks.screening.gaussian_process import GaussianProcess
+from deltaks.screening.chemistry.sites import assign
+from deltaks.screening.descriptor_sets import describe
+from deltaks.screening.learning.gaussian_process import GaussianProcess
+from deltaks.screening.learning.preparation import Prepare
 from deltaks.screening.selection import Range
-from deltaks.screening.sites import assign
 from deltaks.workflows.campaign.ranking import most_promising, needed, score, short_list
 
 FEWEST = 4  # results that a regressor needs; until then, batches are drawn by lot
@@ -24,7 +24,7 @@ class Surrogate:
     ) -> None:
         self.pool, self.prior, self.aim, self.seed = pd.Index(formulas), prior, aim, seed
         every = self.pool.append(prior.index).unique()
-        self.x = Prepare().fit_transform(describe(assign(every), "halide")).set_axis(every)
+        self.x = pd.DataFrame(Prepare().fit_transform(describe(assign(every), "halide")), every)
 
     def known(self, results: pd.DataFrame, target: str) -> pd.Series:
         values = results[target].dropna()
@@ -41,7 +41,7 @@ class Surrogate:
         self, models: Mapping[str, GaussianProcess], formulas: pd.Index
     ) -> tuple[pd.DataFrame, pd.DataFrame]:
         """Means and standard deviations."""
-        found = {name: model.posterior(self.x.loc[formulas]) for name, model in models.items()}
+        found = {name: model.predict(self.x.loc[formulas], return_std=True) for name, model in models.items()}
         mean, spread = (
             pd.DataFrame({name: pair[i] for name, pair in found.items()}, formulas) for i in (0, 1)
         )
@@ -55,5 +55,8 @@ class Surrogate:
             return pd.DataFrame(index=waiting[rng.permutation(len(waiting))[:count]])
         mean, spread = self.predict(models, waiting)
         listed = short_list(mean, spread, self.aim, max(SHORT_LIST, count))
-        drawn = {name: model.draws(self.x.loc[listed], DRAWS, rng) for name, model in models.items()}
+        drawn = {
+            name: model.process_.draws(self.x.loc[listed].to_numpy(), DRAWS, rng)
+            for name, model in models.items()
+        }
         return mean.loc[listed[most_promising(score(drawn, self.aim), score(results, self.aim), count)]]

@@ -35,7 +35,7 @@ def build(
     """An ordered perovskite cell from a formula, or quasi-random supercells of an alloy."""
     import ase.io
 
-    from deltaks.structures import read_structure
+    from deltaks.io.structures import read_structure
     from deltaks.workflows import building
 
     kind = "vasp" if output.name.upper().startswith(("POSCAR", "CONTCAR")) else None

@@ -54,9 +54,11 @@ def summary(found: dict[str, Any], output: Path) -> str:
         "{state}: {computed} computed and {failed} failed of a budget of {budget}; {meet_aim} meet the aim",
         "{candidates} candidates, and {left_out} left out",
     ]
-    lines += ["Round {round}: {jobs_done} of {jobs} jobs of this stage are done"] * (
-        found["state"] != "finished"
-    )
-    text = "\n".join(lines).format(**found)
-    text += f"\nBest: {', '.join(found['leaders'])}" * bool(found["leaders"])
-    return f"{output}, {text}" + f"\nReport: {output / 'report.html'}" * (found["state"] == "finished")
+    if found["state"] != "finished":
+        lines.append("Round {round}: {jobs_done} of {jobs} jobs of this stage are done")
+    lines = [line.format(**found) for line in lines]
+    if found["leaders"]:
+        lines.append(f"Best: {', '.join(found['leaders'])}")
+    if found["state"] == "finished":
+        lines.append(f"Report: {output / 'report.html'}")
+    return f"{output}, " + "\n".join(lines)

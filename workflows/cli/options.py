@@ -1,13 +1,14 @@
 """Options and output that the commands share."""
 
 import inspect
-import json
 from collections.abc import Callable
 from functools import wraps
 from typing import Annotated, Any
 
 import typer
 from rich.console import Console
+
+from deltaks.io.files import to_json
 
 errors = Console(stderr=True, highlight=False, markup=False, emoji=False, soft_wrap=True)
 
@@ -51,4 +52,4 @@ def given(**parameters: Any) -> dict[str, Any]:
 
 
 def print_json(data: dict[str, Any]) -> None:
-    print(json.dumps(data, default=lambda array: array.tolist()))
+    print(to_json(data))

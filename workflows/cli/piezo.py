@@ -39,9 +39,9 @@ Group = Annotated[str | None, Option(help="The column of publications or labs, i
 
 
 def _ceramics(text: str, formula_column: str | None) -> pd.DataFrame:
-    from deltaks.screening.candidates import as_table
-    from deltaks.screening.notation import LONGEST, parse
-    from deltaks.screening.tables import read_table
+    from deltaks.screening.chemistry.notation import LONGEST, parse
+    from deltaks.screening.tables.candidates import as_table
+    from deltaks.screening.tables.reading import read_table
 
     if len(text) <= LONGEST and not Path(text).exists() and not re.search(r"\.[a-zA-Z]{3,4}$", text):
         try:
@@ -74,8 +74,8 @@ def predict(
     as_json: Json = False,
 ) -> None:
     """Predict d33, Td and permittivity, with 90% intervals."""
+    from deltaks.io.files import refuse_overwrite
     from deltaks.screening.piezo import bounds, prediction
-    from deltaks.screening.tables import refuse_overwrite
 
     if output:
         refuse_overwrite(output, [Path(ceramics), *((model, model / "model.safetensors") if model else ())])
@@ -104,7 +104,7 @@ def fit(
 ) -> None:
     """Add your own measurements to what the shipped model knows, or train on them alone."""
     from deltaks.screening.piezo import fitting, reports
-    from deltaks.screening.tables import read_table
+    from deltaks.screening.tables.reading import read_table
 
     guard_folder(output, reports.FIT_TABLES, file)
     result = fitting.fit(

@@ -36,9 +36,10 @@ def _run(
 ) -> None:
     """Runs `job` with each method, and writes whatever it gave before reporting a failure."""
     from deltaks.calculators import DeltaKS
-    from deltaks.structures import check_structure, read_structure
+    from deltaks.crystals.checks import check_structure
+    from deltaks.io.files import write_json
+    from deltaks.io.structures import read_structure
     from deltaks.workflows import figures
-    from deltaks.workflows.parameters import write_json
 
     check_structure(atoms := read_structure(*source))
     chosen = [m.strip().lower() for listed in methods or ["delta"] for m in listed.split(",")]
@@ -142,7 +143,7 @@ def relax(
     **parameters: Any,
 ) -> None:
     """Relax the atoms, and the cell if asked. Run it again to go on from its trajectory."""
-    from deltaks.workflows.relaxation import largest_force
+    from deltaks.workflows.properties.relaxation import largest_force
 
     def report(step: int, frame: Any) -> None:
         state = f"{frame.get_potential_energy():.4f} eV   {largest_force(frame):.4f} eV/Å"

@@ -15,7 +15,7 @@ from deltaks.workflows.cli.calculator import STRUCTURE, Index, gap_lines, number
 from deltaks.workflows.executor import Executor
 
 if TYPE_CHECKING:
-    from deltaks.engine.scf import Step
+    from deltaks.engine.scf.loop import Step
 
 app = typer.Typer()
 
@@ -34,8 +34,8 @@ def scf(
 ) -> None:
     """Energy, band gap, forces and stress. For several orderings of an alloy, the gap's mean and spread."""
     from deltaks.calculators import DeltaKS
-    from deltaks.structures import read_structure, read_structures
-    from deltaks.workflows.single_points import gap_statistics, single_point
+    from deltaks.io.structures import read_structure, read_structures
+    from deltaks.workflows.properties.single_points import gap_statistics, single_point
 
     if every:
         named = [(f"{file}@{n}", atoms) for file in files for n, atoms in enumerate(read_structures(file))]
@@ -109,10 +109,14 @@ def summary(results: dict[str, Any]) -> str:
             f"{results['formula']}, {title}: converged in "
             f"{results['steps']} steps and {results['seconds']:.1f} s, with {results['kpoints']} k-points",
             f"Energy    {results['energy']:.4f} eV"
-            + smeared * f"; free energy {results['free_energy']:.4f} eV",
+            + (f"; free energy {results['free_energy']:.4f} eV" if smeared else ""),
             *gap_lines(results, results["soc"]),
             f"          This is {results['target']}'s gap, not what a measurement would give",
-            *results["soc"] * ["          Energy, forces and stress are without spin-orbit coupling"],
+            *(
+                ["          Energy, forces and stress are without spin-orbit coupling"]
+                if results["soc"]
+                else []
+            ),
             *_uncertainty_lines(results),
             f"Pressure  {numbers([-kbar[:3].mean()], 0, 2)} kbar",
             "Stress (kbar)" + "".join(f"{name:>9}" for name in ("xx", "yy", "zz", "yz", "xz", "xy")),

@@ -16,7 +16,7 @@ from deltaks.workflows.cli.options import print_json
 if TYPE_CHECKING:
     import pandas as pd
 
-    from deltaks.screening.explanation import Explanation
+    from deltaks.screening.learning.shapley import Explanation
 
 app = typer.Typer()
 
@@ -38,7 +38,7 @@ def records(table: pd.DataFrame) -> Any:
 
 
 def guard_folder(folder: Path, names: Iterable[str], source: str | Path) -> None:
-    from deltaks.screening.tables import refuse_overwrite
+    from deltaks.io.files import refuse_overwrite
 
     if folder.is_file():
         raise InputError(f"{folder} is a file, and the results need a folder")
@@ -47,7 +47,7 @@ def guard_folder(folder: Path, names: Iterable[str], source: str | Path) -> None
 
 
 def deliver(table: pd.DataFrame, output: Path | None, as_json: bool, summary: dict[str, int]) -> None:
-    from deltaks.screening.tables import text_lines, write_table
+    from deltaks.screening.tables.writing import text_lines, write_table
 
     if output:
         write_table(table, output)
@@ -81,9 +81,9 @@ def enumerate_(
 
 
 def _screen_files(files: list[Path], models: list[Path], formula_column: str | None) -> pd.DataFrame:
+    from deltaks.screening.chemistry.structures import read_structures, structure_format
     from deltaks.screening.pipeline import screen, screen_structures
-    from deltaks.screening.structures import read_structures, structure_format
-    from deltaks.screening.tables import read_table
+    from deltaks.screening.tables.reading import read_table
 
     if len(files) == 1 and not structure_format(files[0]):
         return screen(read_table(files[0], formula_column), models, formula_column)
@@ -129,8 +129,8 @@ def screen(
     as_json: Json = False,
 ) -> None:
     """Predict formation energy, stability and gaps, with 90% intervals. Filters fill the column `passes`."""
+    from deltaks.io.files import refuse_overwrite
     from deltaks.screening.selection import Filters, parse_range, select
-    from deltaks.screening.tables import refuse_overwrite
 
     if output:
         refuse_overwrite(
@@ -149,8 +149,8 @@ def screen(
 
 
 def _structures(table: pd.DataFrame, name: str, folder: Path) -> list[Any]:
-    from deltaks.screening.structures import read_structures
-    from deltaks.screening.tables import column
+    from deltaks.screening.chemistry.structures import read_structures
+    from deltaks.screening.tables.columns import column
 
     return [read_structures(folder / str(cell).strip())[0] for cell in column(table, name)]
 
@@ -178,10 +178,11 @@ def fit(
     as_json: Json = False,
 ) -> None:
     """Compare regressors on your own table, and save the best for `screen` and `explain`."""
-    from deltaks.screening import fitting, reports, tables
+    from deltaks.screening import fitting, reports
+    from deltaks.screening.tables import reading
 
     guard_folder(output, reports.FIT_TABLES, file)
-    table = tables.read_table(file, formula_column)
+    table = reading.read_table(file, formula_column)
     result = fitting.fit(
         table,
         target,
@@ -226,10 +227,11 @@ def explain(
     as_json: Json = False,
 ) -> None:
     """Show what drives a prediction: SHAP values as tables and figures."""
-    from deltaks.screening import candidates, explanation, reports, tables
+    from deltaks.screening import explanation, reports
+    from deltaks.screening.tables import candidates, reading
 
     guard_folder(output, reports.EXPLAIN_TABLES, file)
-    table = tables.read_table(file, formula_column)
+    table = reading.read_table(file, formula_column)
     first, waterfall = 0, None
     if compound:
         formulas = [text.strip() for text in candidates.read_sites(table, formula_column)[0]]

@@ -49,8 +49,8 @@ def label(
     """HSE06 labels, with PBE at the same settings. Run it again to resume."""
     import numpy as np
 
+    from deltaks.io.structures import read_structures
     from deltaks.settings import Settings
-    from deltaks.structures import read_structures
     from deltaks.training import sampling
     from deltaks.training.labelling import label_all
     from deltaks.training.labels import LabelStore
@@ -175,8 +175,8 @@ def iterate(
     as_json: shared.Json = False,
 ) -> None:
     """Samples, labels, fits and tests until the validation error stops falling."""
-    from deltaks.workflows.iterate import Iteration
-    from deltaks.workflows.iterate_config import read_config
+    from deltaks.workflows.iterate.config import read_config
+    from deltaks.workflows.iterate.loop import Iteration
 
     settings = read_config(config)
     with parallel.running(executor) as runner:

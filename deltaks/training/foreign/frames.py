@@ -9,8 +9,8 @@ from ase import Atoms
 from ase.stress import full_3x3_to_voigt_6_stress
 from ase.units import GPa
 
+from deltaks.crystals.checks import check_structure
 from deltaks.errors import InputError
-from deltaks.structures import check_structure
 from deltaks.training.foreign.bands import Bands
 from deltaks.training.labels import label_key
 

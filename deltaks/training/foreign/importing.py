@@ -7,8 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from deltaks.calculation import Calculation
-from deltaks.engine.scf import gap_of
+from deltaks.engine.scf.loop import gap_of
 from deltaks.errors import DeltaKSError
 from deltaks.jobs import Runner, serial
 from deltaks.settings import Settings
@@ -46,10 +45,8 @@ def candidates_of(path: Path, run: Run) -> list[Candidate]:
 def import_label(candidate: Candidate, settings: Settings) -> Label:
     frame, atoms, bands = candidate.frame, candidate.frame.atoms.copy(), candidate.frame.bands
     atoms.info["family"] = "imported"
-    options = replace(settings, method="pbe", model=None).options()
     kpoints = settings.kpoints(atoms)
-    calculation = Calculation(settings.cell(atoms, options), kpoints, options)
-    calculation.solve()
+    calculation = replace(settings, method="pbe", model=None).solve(atoms, kpoints)
     occupied, points = calculation.crystal.occupied, bands.kpoints if bands else np.zeros((0, 3))
     pbe = result_of(calculation, points if bands else np.zeros((1, 3)))
     pbe = replace(pbe, gap=gap_of(pbe.bands, occupied)) if bands else replace(pbe, bands=pbe.bands[:0])

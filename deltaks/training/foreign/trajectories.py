@@ -13,7 +13,7 @@ from ase import Atoms
 from ase.stress import full_3x3_to_voigt_6_stress
 
 from deltaks.errors import InputError
-from deltaks.structures import _text, read_structures
+from deltaks.io.structures import _text, read_structures
 from deltaks.training.foreign import frames
 from deltaks.training.foreign.frames import Frame, Run
 

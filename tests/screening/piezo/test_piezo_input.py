@@ -9,7 +9,7 @@ from deltaks.screening import parse
 from deltaks.screening.piezo.bounds import expand, levels
 from deltaks.screening.piezo.composition import is_balanced
 from deltaks.screening.piezo.samples import read_samples
-from deltaks.screening.tables import read_table
+from deltaks.screening.tables.reading import read_table
 
 
 def read(**columns):

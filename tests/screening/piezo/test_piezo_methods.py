@@ -5,16 +5,12 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.optimize import approx_fprime
-from sklearn.gaussian_process import GaussianProcessRegressor
-from sklearn.gaussian_process.kernels import ConstantKernel, Matern, WhiteKernel
 
+from deltaks.screening.learning.bayesian import NOMINAL, calibration, fit_bayesian
 from deltaks.screening.piezo import landau
 from deltaks.screening.piezo.acquisition import spread_out
-from deltaks.screening.piezo.bayesian import NOMINAL, calibration, fit_bayesian
 from deltaks.screening.piezo.descriptors import describe
-from deltaks.screening.piezo.process import Process, negative_log_posterior
-from deltaks.screening.piezo.response import PROCESS, Belief
+from deltaks.screening.piezo.response import PROCESS, Distribution
 from deltaks.screening.piezo.samples import read_samples
 from deltaks.screening.piezo.validation import cross_validate
 
@@ -40,33 +36,13 @@ def test_the_response_peaks_where_a_transition_meets_room_temperature():
     assert pure == pytest.approx(190, rel=0.15) and boundary > 1.5 * pure and cubic < 1
 
 
-@given(seeds)
-def test_the_process_agrees_with_scikit_learn(seed):
-    random = np.random.default_rng(seed)
-    x, y, new, settings = (random.normal(size=size) for size in ((12, 2), 12, (4, 2), 6))
-    shared, offset, trend, noise, *lengths = np.exp(settings)
-    kernel = (shared + trend) * Matern(lengths, nu=1.5) + ConstantKernel(offset) + WhiteKernel(noise)
-    reference = GaussianProcessRegressor(kernel, optimizer=None, normalize_y=True).fit(x, y)
-    ours = Process(x, y, np.zeros(12), settings).predict(new, np.zeros(4))
-    np.testing.assert_allclose(ours, reference.predict(new, return_std=True), atol=1e-6)
-
-
-@given(seeds)
-def test_the_gradient_of_the_posterior_is_its_finite_difference(seed):
-    random = np.random.default_rng(seed)
-    x, y, settings, prior = (random.normal(size=size) for size in ((10, 3), 10, 7, 7))
-    data = x, y, np.equal.outer(*[np.arange(10) % 3] * 2), prior
-    numeric = approx_fprime(settings, lambda s: negative_log_posterior(s, *data)[0], 1e-6)
-    np.testing.assert_allclose(negative_log_posterior(settings, *data)[1], numeric, atol=1e-3)
-
-
 @given(st.floats(0, 1), st.floats(0.05, 0.95))
 def test_quantiles_across_the_cliff_match_draws(past, level):
     random = np.random.default_rng(0)
     draws = np.where(
         random.random(20_000) < past, random.uniform(0, 50**0.5, 20_000), random.normal(12, 1, 20_000)
     )
-    quantile = Belief(np.array([12.0]), np.ones(1), np.array([past])).quantile(level)
+    quantile = Distribution(np.array([12.0]), np.ones(1), np.array([past])).quantile(level)
     assert np.mean(draws <= quantile) == pytest.approx(level, abs=0.015)
 
 

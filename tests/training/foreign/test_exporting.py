@@ -60,7 +60,7 @@ def test_dpdata_reads_back_what_was_written(format, alloys, tmp_path):
 
 
 def test_labels_come_back_through_import_and_their_zeros_are_not_mixed(root, tmp_path):
-    label, other = read_labels([root / "labels/test.db"])[:2]
+    label, other = read_labels([root / "data/labels/test.db"])[:2]
     (store := LabelStore(tmp_path / "labels.db")).add(label)
     export([store.path], tmp_path / "out")
     (frame,) = read_run(*find_runs([tmp_path / "out"]), Choices(target="HSE06")).frames

@@ -9,10 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from deltaks.errors import InputError
-from deltaks.screening.sites import assign
+from deltaks.screening.chemistry.sites import assign
 from deltaks.workflows.campaign.config import Config, read_config
 from deltaks.workflows.campaign.outcomes import decomposition
-from deltaks.workflows.campaign.phases import Phase, forms, rivals
+from deltaks.workflows.campaign.phases import Phase, competing_phases, forms
 from deltaks.workflows.campaign.pool import candidates, formula_of
 from deltaks.workflows.campaign.ranking import most_promising, ranked, short_list
 from deltaks.workflows.campaign.store import Entry
@@ -88,14 +88,15 @@ def test_a_candidates_cell_has_its_composition_and_its_rivals_can_make_it(a, b, 
     assert assign([atoms.get_chemical_formula()]).keys() == sites.keys()
     assert len(atoms) <= 24 or (x == "Br2Cl" and b != "Sn0.5")
     others = {
-        p: Entry(0, p.formula.replace("MA", "(CH3NH3)"), {"energy": -1.0}, "") for p in rivals(formula, ())
+        p: Entry(0, p.formula.replace("MA", "(CH3NH3)"), {"energy": -1.0}, "")
+        for p in competing_phases(formula, ())
     }
     own = Entry(0, atoms.get_chemical_formula(), {"energy": -1.02}, "")
     assert decomposition(own, others)[0] == pytest.approx(-0.02)
 
 
 def test_each_rival_has_the_formula_of_its_name():
-    phases = {p for f in ("Cs2AgBiI6", "RbPbBr3", "K2SnCl6") for p in rivals(f, ())}
+    phases = {p for f in ("Cs2AgBiI6", "RbPbBr3", "K2SnCl6") for p in competing_phases(f, ())}
     assert {"Cs3Bi2I9", "Rb4PbBr6", "RbPbBr3", "SnCl4", "AgI"} <= {phase.formula for phase in phases}
     for phase in phases:
         assert Counter(phase.atoms().symbols.formula.reduce()[0].count()) == Counter(

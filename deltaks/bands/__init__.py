@@ -1,0 +1,1 @@
+"""From a converged Hamiltonian: band edges, masses, spin-orbit coupling and orbital character."""

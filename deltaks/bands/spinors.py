@@ -1,0 +1,72 @@
+"""Bands with spin-orbit coupling, by second variation in the lowest bands of a scalar Hamiltonian.
+
+The bands above those enter to second order (Löwdin, J. Chem. Phys. 19, 1396 (1951)).
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from deltaks.bands.edges import EdgeBands
+from deltaks.engine.scf.eigensolver import Eigensolver
+from deltaks.engine.system import System
+
+NEAREST = 0.1  # the smallest energy denominator; only the highest kept bands meet it
+
+
+def spin_blocks(x: Tensor, y: Tensor, z: Tensor) -> Tensor:
+    """(i/2) σ·W as (…, row, spin, column, spin)."""
+    up, down = torch.stack([z, x - 1j * y], -1), torch.stack([x + 1j * y, -z], -1)
+    return 0.5j * torch.stack([up, down], -3)
+
+
+class SpinorBands(EdgeBands):
+    spins = 2
+    precise = False  # good to 0.1 meV, which is finer than the second variation itself
+
+    def __init__(self, system: System, hamiltonian: Tensor, coupling: Tensor, kept: int) -> None:
+        """`coupling` holds the tiles of W. The lowest `kept` scalar bands give twice as many spinors."""
+        super().__init__(system, hamiltonian)
+        self.coupling, self.kept = coupling, kept
+
+    def _reduced(self, kpoints: np.ndarray, precise: bool) -> Iterator[tuple[np.ndarray, list[Tensor]]]:
+        """The scalar solution, the spinors' Hamiltonian, and how much of each higher band they take in."""
+        bloch, low = self.system.bloch, 2 * self.kept
+        hamiltonian = self.hamiltonian if precise else self.hamiltonian.float()
+        grouped = [bloch.group(tiles).to(hamiltonian.dtype) for tiles in self.coupling]
+        for batch, phases, levels, orbitals in Eigensolver(self.system, kpoints).states(hamiltonian):
+            parts = (orbitals.mH @ (bloch.matrices(w, phases) @ orbitals[..., : self.kept]) for w in grouped)
+            coupling = spin_blocks(*parts).reshape(len(batch), -1, low)
+            levels, above = levels.repeat_interleave(2, 1), coupling[:, low:]
+            admixture = above / (levels[:, None, :low] - levels[:, low:, None]).clamp(max=-NEAREST)
+            matrix = coupling[:, :low] + above.mH @ admixture + levels[:, :low].diag_embed()
+            yield batch, [levels, orbitals, (matrix + matrix.mH) / 2, admixture]
+
+    def energies(self, kpoints: np.ndarray, precise: bool = True) -> Tensor:
+        energies = self.hamiltonian.new_empty(len(kpoints), 2 * self.kept)
+        for batch, (_, _, matrix, _) in self._reduced(kpoints, precise):
+            energies[batch] = torch.linalg.eigvalsh(matrix).double()
+        return energies
+
+    def states(
+        self, kpoints: np.ndarray, precise: bool = True, count: int | None = None
+    ) -> Iterator[tuple[np.ndarray, Tensor, Tensor]]:
+        """Past the kept bands, the states are the scalar ones."""
+        for batch, (levels, orbitals, matrix, admixture) in self._reduced(kpoints, precise):
+            energies, vectors = torch.linalg.eigh(matrix)
+            vectors = torch.cat([vectors[..., :count], admixture @ vectors[..., :count]], 1)
+            vectors = (vectors / torch.linalg.vector_norm(vectors, dim=1, keepdim=True)).unflatten(1, (-1, 2))
+            orbitals = orbitals.to(vectors.dtype)
+            spinors = (orbitals @ vectors.flatten(2)).unflatten(2, (2, -1))
+            if count is None:
+                spin = torch.eye(2, device=orbitals.device)[:, None]
+                spinors = torch.cat([spinors, (orbitals[:, :, None, self.kept :, None] * spin).flatten(3)], 3)
+            yield batch, torch.cat([energies, levels[:, 2 * self.kept :]], 1)[:, :count], spinors
+
+    def applied(self, energy: Tensor, far: Tensor) -> Tensor:
+        parts = self.coupling[:, :-1] @ torch.view_as_real(far).flatten(2).float()
+        x, y, z = torch.view_as_complex(parts.unflatten(-1, (2, 2)))
+        up, down = z[..., 0] + (x - 1j * y)[..., 1], (x + 1j * y)[..., 0] - z[..., 1]
+        return super().applied(energy, far) + 0.5j * torch.stack([up, down], -1)

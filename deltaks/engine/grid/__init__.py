@@ -1,0 +1,1 @@
+"""Real-space meshes, and what is summed on them: the density, potentials and exact exchange."""

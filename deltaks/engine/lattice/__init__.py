@@ -1,0 +1,1 @@
+"""The periodic cell: its geometry, pairs of atoms, k-points and symmetry."""

@@ -1,0 +1,1 @@
+"""The self-consistent field: diagonalising, filling and mixing, and the forces of the solution."""

@@ -1,0 +1,1 @@
+"""Files: reading text and structures, and writing results safely."""

@@ -1,0 +1,1 @@
+"""Models of what Δ-KS computed, and of measured gaps."""

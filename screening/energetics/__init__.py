@@ -1,0 +1,1 @@
+"""Models of the databases' values: formation energy, hull distance and semilocal gap."""

@@ -1,0 +1,93 @@
+"""Bands along a path, with the edges of the whole zone and their effective masses."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from ase import Atoms
+from ase.dft.kpoints import BandPath, parse_path_string
+from ase.units import Hartree
+
+from deltaks.calculators import DeltaKS
+from deltaks.crystals.checks import check_structure
+from deltaks.errors import InputError
+from deltaks.limits import MOST_KPOINTS
+from deltaks.results import gaps
+from deltaks.workflows.parameters import record, solved
+
+
+@dataclass(frozen=True, eq=False)
+class Bands:
+    """In eV, on the calculation's own scale. `zero` is the valence band's top, or a metal's Fermi level."""
+
+    atoms: Atoms
+    path: BandPath
+    energies: np.ndarray  # (k, band)
+    zero: float
+    fermi_level: float
+    summary: dict[str, Any]
+
+    def to_pymatgen(self) -> Any:
+        """A `BandStructureSymmLine`."""
+        from pymatgen.electronic_structure.bandstructure import BandStructureSymmLine
+        from pymatgen.electronic_structure.core import Spin
+        from pymatgen.io.ase import AseAtomsAdaptor
+
+        points, structure = self.path.kpts, AseAtomsAdaptor.get_structure(self.atoms)
+        names = {name for part in parse_path_string(self.path.path) for name in part}
+        labels: dict[str, Any] = {
+            "\\Gamma" if name == "G" else name: self.path.special_points[name] for name in names
+        }
+        special = np.isclose(points[:, None], np.array(list(labels.values()))).all(2).any(1)
+        # pymatgen ends a branch where two labelled points follow each other.
+        inner = special & ~np.r_[True, special[:-1]] & ~np.r_[special[1:], True]
+        rows, reciprocal = np.repeat(np.arange(len(points)), 1 + inner), structure.lattice.reciprocal_lattice
+        energies = {Spin.up: self.energies[rows].T}
+        return BandStructureSymmLine(
+            points[rows], energies, reciprocal, self.fermi_level, labels, structure=structure
+        )
+
+    def write(self, stem: Path) -> None:
+        """A table, with energies from `zero`, and pymatgen's object."""
+        columns = [self.path.get_linear_kpoint_axis()[0], self.path.kpts, self.energies - self.zero]
+        names = ["distance", "k1", "k2", "k3", *(f"band_{n + 1}" for n in range(self.energies.shape[1]))]
+        np.savetxt(f"{stem}.csv", np.column_stack(columns), "%.5f", ",", header=",".join(names), comments="")
+        Path(f"{stem}.pymatgen.json").write_text(self.to_pymatgen().to_json(), encoding="utf-8")
+
+
+def edge_summary(calculator: DeltaKS) -> tuple[float, dict[str, Any]]:
+    """The energy that figures take as zero, and the gaps and edges."""
+    edges, level = calculator.calculation.spectrum.edges, calculator.get_fermi_level()
+    summary: dict[str, Any] = gaps(calculator.calculation) | {"fermi_level": level, "vbm": None, "cbm": None}
+    if edges:
+        summary |= {"vbm": edges.valence.energy * Hartree, "cbm": edges.conduction.energy * Hartree}
+    return summary["vbm"] if edges else level, summary | {"parameters": record(dict(calculator.parameters))}
+
+
+def _path(atoms: Atoms, path: str | BandPath | None, points: int) -> BandPath:
+    if isinstance(path, BandPath):
+        return path
+    if not 2 <= points <= MOST_KPOINTS:
+        raise InputError(f"a path takes from 2 to {MOST_KPOINTS:,} points, not {points}")
+    check_structure(atoms)
+    standard = atoms.cell.bandpath(npoints=points)
+    if path is None:
+        return standard
+    path = "".join(path.upper().replace("GAMMA", "G").replace("Γ", "G").replace("|", ",").split())
+    parts, known = parse_path_string(path.replace("-", "")), standard.special_points
+    if any(len(part) < 2 or set(part) - set(known) for part in parts):
+        raise InputError(f"each part of a path joins two or more of this cell's points: {', '.join(known)}")
+    return standard.interpolate(",".join(map("".join, parts)), npoints=points)
+
+
+def bands(atoms: Atoms, path: str | BandPath | None = None, points: int = 200, **parameters: Any) -> Bands:
+    """Along `path`, such as "GXMGR", or the standard one of the cell. The parameters are the calculator's."""
+    route, calculator = _path(atoms, path, points), solved(atoms, parameters)
+    spectrum, (zero, summary) = calculator.calculation.spectrum, edge_summary(calculator)
+    summary |= {"path": route.path, "filled_bands": spectrum.filled, "hole_mass": None, "electron_mass": None}
+    if spectrum.edges:
+        for name, mass in zip(("hole_mass", "electron_mass"), spectrum.masses, strict=True):
+            summary[name] = {"mean": mass.mean} | vars(mass)
+    energies = calculator.band_structure(route).energies[0]
+    return Bands(atoms.copy(), route, energies, zero, summary["fermi_level"], summary)
