@@ -9,6 +9,17 @@ class InputError(DeltaKSError, ValueError):
     """A file, structure or setting that cannot be used."""
 
 
+class TruncatedError(InputError):
+    """A file that stops short."""
+
+    def __init__(self, message: str = "it is truncated: it stops before its structure is complete") -> None:
+        super().__init__(message)
+
+
+class NotEnoughMemoryError(InputError):
+    """A job that does not fit in the memory that is free now. It may fit later, or elsewhere."""
+
+
 class ConvergenceError(DeltaKSError, RuntimeError):
     """An SCF that gave no trustworthy solution."""
 
@@ -32,3 +43,10 @@ class UnfinishedError(DeltaKSError, RuntimeError):
 
 class LostJobError(DeltaKSError, RuntimeError):
     """A job whose workers died. Unlike the other failures, it may not happen again."""
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """torch says so with a plain RuntimeError."""
+    return isinstance(error, MemoryError) or any(
+        words in str(error) for words in ("can't allocate memory", "out of memory", "bad_alloc")
+    )

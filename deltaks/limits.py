@@ -3,13 +3,13 @@
 import math
 
 import numpy as np
-import psutil
 import torch
 
 from deltaks.engine.crystal import Crystal
 from deltaks.engine.grid.meshes import FINE_XC_CUTOFF, Meshes
 from deltaks.engine.scf import eigensolver
-from deltaks.errors import InputError
+from deltaks.errors import NotEnoughMemoryError
+from deltaks.memory import free_memory
 from deltaks.methods import Method
 from deltaks.terms import exchange
 
@@ -37,14 +37,15 @@ def estimate_memory(crystal: Crystal, meshes: Meshes, method: Method) -> float:
     projections = atoms * 12 * within(radii + 5) ** 2
     layers = exchange.layers(hybrid, meshes) if hybrid else []
     fock = sum(10 * 1.3 * functions * volume / layer.spacing**3 for layer in layers)
-    return collocation + grids + tiles + dense + projections + fock
+    bands = 8 * 6 * meshes.kpoints * len(crystal.slots)  # with spin-orbit coupling, and their copies
+    return bands + collocation + grids + tiles + dense + projections + fock
 
 
 def check_memory(crystal: Crystal, meshes: Meshes, method: Method) -> None:
     device = crystal.geometry.lattice.device
-    free = torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else psutil.virtual_memory().available
+    free = torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else free_memory()
     if (needed := estimate_memory(crystal, meshes, method)) > free:
-        raise InputError(
+        raise NotEnoughMemoryError(
             f"this job needs about {needed / 1e9:,.1f} GB of memory and {free / 1e9:.1f} GB is free "
             f"({len(crystal)} atoms on a {'×'.join(map(str, meshes.shape()))} mesh)"
         )

@@ -31,6 +31,10 @@ from deltaks.model.storage import load_model
 from deltaks.problem import Options
 
 LOWEST_CUTOFF = 200.0  # eV; a number below this was meant in hartree or rydberg
+RANGES = {
+    "kspacing": (1e-3, 1e3), "cutoff": (0, 1e6), "tolerance": (0, 1),
+    "maxiter": (1, 1e9), "smearing": (1e-6, 10),
+}  # fmt: skip
 
 
 def _check_names(setting: str, value: Any) -> None:
@@ -118,16 +122,21 @@ class Settings:
     corrections: Any = None  # True, False, or loaded ones
 
     def __post_init__(self) -> None:
-        for name in ("kspacing", "cutoff", "tolerance", "maxiter", "smearing"):
+        for name, (least, most) in RANGES.items():
             value = getattr(self, name)
             if name == "smearing" and isinstance(value, Real) and value == 0:
                 continue
-            if value is not None and not (isinstance(value, Real) and 0 < float(value) < math.inf):
+            if value is None:
+                object.__setattr__(self, name, getattr(Settings, name))
+            elif not (isinstance(value, Real) and 0 < value < math.inf):  # type: ignore[operator]
                 raise InputError(f"{name} must be a positive number, not {value!r}")
+            elif not least <= value <= most:  # type: ignore[operator]
+                raise InputError(f"{name} must be from {least:g} to {most:g}, not {value!r}")
         if self.cutoff is not None and self.cutoff < LOWEST_CUTOFF:
             raise InputError(f"cutoff is in eV and must be at least {LOWEST_CUTOFF:.0f}, not {self.cutoff:g}")
-        if not isinstance(self.soc, bool | np.bool_):
-            raise InputError(f"soc must be True or False, not {self.soc!r}")
+        for name in "soc", "symmetry", "extrapolate":
+            if (flag := getattr(self, name)) not in (True, False):
+                raise InputError(f"{name} must be True or False, not {flag!r}")
         self.reference  # noqa: B018 (it raises if this is no cell)
 
     @property
@@ -196,13 +205,14 @@ class Settings:
                 return monkhorst_pack(_checked(size)) + offsets
             if np.ndim(kpts) == 1:
                 return gamma_centred(_checked(kpts))
+            _checked([len(kpts), 1, 1] if len(kpts) else [1, 1, 1])
             points = np.array(kpts, float).reshape(len(kpts), 3)
             if len(points) == 0 or not np.isfinite(points).all():
                 raise ValueError("no usable point")
             return points
         except InputError:
             raise
-        except (TypeError, ValueError) as error:
+        except (TypeError, ValueError, OverflowError) as error:
             raise InputError(
                 f"kpts must describe a mesh over the whole zone, such as (4, 4, 4): {error}"
             ) from error

@@ -21,6 +21,7 @@ SHARED = (
     "conformal",
     "io",
     "crystals.checks",
+    "crystals.neighbours",
     "model.catalog",
 )  # with no DFT code behind them
 

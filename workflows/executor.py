@@ -4,6 +4,7 @@ import ctypes
 import logging
 import os
 import platform
+import shlex
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -52,14 +53,16 @@ class Executor:
             raise InputError(
                 "a queue's workers must reach this machine: name a trusted network with --interface"
             )
+        import dask
         import dask_jobqueue
 
         options = {"interface": self.interface, "dashboard_address": "127.0.0.1:0"}
         queue = getattr(dask_jobqueue, QUEUES[self.cluster.lower()])
-        cluster = queue(
-            cores=threads, processes=1, worker_extra_args=["--nthreads", "1"], scheduler_options=options
-        )
-        cluster.scale(self.workers)
+        own = dask.config.get(f"jobqueue.{self.cluster.lower()}.worker-extra-args", None) or []
+        extra = [*(shlex.split(own) if isinstance(own, str) else own), "--nthreads", "1"]
+        cluster = queue(cores=threads, processes=1, worker_extra_args=extra, scheduler_options=options)
+        # Unlike `scale`, this submits another job for each one that reaches its time limit.
+        cluster.adapt(minimum=self.workers, maximum=self.workers)
         return cluster
 
     @contextmanager

@@ -5,9 +5,9 @@ from itertools import product
 
 import numpy as np
 from ase import Atoms
-from ase.neighborlist import neighbor_list
 from scipy import sparse
 
+from deltaks.crystals.neighbours import neighbours
 from deltaks.errors import InputError
 
 Shares = dict[str, float]
@@ -51,7 +51,8 @@ def supercell_for(template: Atoms, sites: Sequence[Shares]) -> tuple[int, ...]:
 
 def _shells(atoms: Atoms) -> list[sparse.csr_array]:
     """For each shell of neighbours, a matrix that averages over its pairs."""
-    first, second, distances = neighbor_list("ijd", atoms, REACH)
+    first, second, _, vectors = neighbours(atoms, REACH)
+    distances = np.linalg.norm(vectors, axis=1)
     ordered = np.sort(distances)
     shell = np.searchsorted(ordered[1:][np.diff(ordered) > SHELL_GAP], distances, "right")
     members = (shell == n for n in np.unique(shell)[:SHELLS])

@@ -47,7 +47,9 @@ class System:
         """One of each ± pair of cells out to `radius`, and how fully the k-mesh repeats the crystal there."""
         cells = integer_box(cells_within(self.geometry.numpy()[0], radius))
         cells = cells[len(cells) // 2 + 1 :]
-        return cells, np.cos(2 * np.pi * cells @ self.mesh_kpoints.T).mean(1) ** 2
+        blocks = np.array_split(self.mesh_kpoints, 1 + len(self.mesh_kpoints) // 1000)
+        total = sum(np.cos(2 * np.pi * cells @ block.T).sum(1) for block in blocks)
+        return cells, (total / len(self.mesh_kpoints)) ** 2
 
     def repeats_within(self, radius: float) -> bool:
         cells, repeats = self.repeats(radius)

@@ -1,8 +1,8 @@
-"""ASE databases that several processes may write, and that a kill leaves whole."""
+"""ASE databases of one command each, which several processes may write and a kill leaves whole."""
 
 import os
 import sqlite3
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,10 @@ import ase.db
 
 from deltaks.errors import InputError
 from deltaks.io.files import draft_of
+from deltaks.io.folders import owner_of
+
+# The key that marks each kind's rows, and the command that writes them.
+KINDS = {"label_format": "label", "campaign_format": "campaign"}
 
 
 def connect(path: Path, must_exist: bool = False) -> Any:
@@ -35,3 +39,22 @@ def connect(path: Path, must_exist: bool = False) -> Any:
     except sqlite3.DatabaseError as error:
         raise InputError(f"{path} cannot be opened as a database: {error}") from error
     return database
+
+
+def check_writable(database: Any, path: Path, mark: str) -> None:
+    """Before anything is computed for it. Its rows must all have the key `mark`."""
+    in_campaign = path.name == "results.db" and owner_of(path.parent) == "campaign"
+    if database.count(mark) < database.count() or (in_campaign and KINDS[mark] != "campaign"):
+        others = [name for key, name in KINDS.items() if key != mark and (in_campaign or database.count(key))]
+        held = (
+            f"belongs to `deltaks {others[0]}`"
+            if others
+            else f"has rows that `deltaks {KINDS[mark]}` did not write"
+        )
+        raise InputError(f"{path} {held}: choose another database")
+    try:
+        with closing(sqlite3.connect(path, timeout=20)) as connection:
+            connection.execute("UPDATE information SET value = value || ''")
+            connection.rollback()
+    except sqlite3.OperationalError as error:
+        raise InputError(f"{path} cannot be written: {error}") from error

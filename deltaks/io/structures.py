@@ -1,84 +1,156 @@
-"""Reads structure files, and refuses structures that would give a meaningless number."""
+"""The one reader of structure files, for every command."""
 
 import io
 import re
 import warnings
+from collections.abc import Iterator, Sequence
+from itertools import islice
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import ase.io
-from ase import Atoms
-from ase.formula import Formula
-from ase.io.formats import UnknownFileTypeError, filetype, ioformats, open_with_compression
+from deltaks.errors import InputError, TruncatedError
+from deltaks.io.text import COMPRESSED, read_bytes, read_text, with_plain_lines
 
-from deltaks.crystals.checks import check_occupancies, partial_sites
-from deltaks.errors import InputError
+if TYPE_CHECKING:
+    from ase import Atoms
 
-TEXT_FORMATS = "cif", "vasp", "extxyz"  # the ones that people edit by hand
-# Older files write symbols in capitals, and ASE would read PB as phosphorus.
-CAPITALS = re.compile(r"\b(CS|RB|NA|PB|SN|GE|AG|IN|SB|BI|CL|BR)(?![A-Za-z])")
+XyzFrame = tuple[int, list[str] | None]
+MOST_BYTES, MOST_TRAJECTORY_BYTES, MOST_FRAMES = 30_000_000, 200_000_000, 100_000
+ENDINGS = {
+    ".cif": "cif", ".vasp": "vasp", ".poscar": "vasp", ".xyz": "extxyz", ".extxyz": "extxyz",
+    ".stru": "abacus", ".pwi": "espresso-in",
+}  # fmt: skip
+NAMES = {"poscar": "vasp", "contcar": "vasp", r"^stru(?![a-z])": "abacus"}
+CONTENTS = {rb"(?im)^\s*&system\b": "espresso-in", rb"LATTICE_CONSTANT": "abacus", rb"_cell.length_a": "cif"}
+TABLES = ".csv", ".tsv", ".xlsx", ".xlsm", ".xls", ".ods", ".numbers"
 
 
-def _text(path: Path, as_bytes: bool) -> io.StringIO | io.BytesIO:
-    with open_with_compression(str(path), "rb") as file:
-        text = io.TextIOWrapper(file, encoding="utf-8-sig", errors="replace").read()
-    # Cut inside its last number, a file still parses. The column before shows how long that number should be.
+def structure_format(path: Path) -> str | None:
+    """ASE's name for the format, or "abacus". None for a file that is no structure, such as a table."""
+    name = (path.stem if path.suffix in COMPRESSED else path.name).lower()
+    if (ending := Path(name).suffix) in ENDINGS or ending in TABLES:
+        return ENDINGS.get(ending)
+    if not path.is_file():
+        return None
+    with path.open("rb") as file:
+        start = file.read(100_000)
+    found = [kind for pattern, kind in CONTENTS.items() if re.search(pattern, start)]
+    found += [kind for pattern, kind in NAMES.items() if re.search(pattern, name) and ending != ".traj"]
+    if found or ending in (".txt", ".dat", ".list"):
+        return next(iter(found), None)
+    from ase.io.formats import UnknownFileTypeError, filetype
+
+    try:
+        return filetype(str(path))
+    except UnknownFileTypeError, OSError, EOFError:
+        return None
+
+
+def read_structures(path: Path, index: int | None = None) -> list[Atoms]:
+    """Every frame, or the one at `index`. Sites may be shared: `check_structure` refuses those for an SCF."""
+    if not path.is_file():
+        raise InputError(f"{path}: no such file")
+    if path.stat().st_size == 0 or (kind := structure_format(path)) is None:
+        raise InputError(f"{path} is empty, or in no known format of a structure")
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            frames = _frames(path, kind)
+            if not 0 < len(frames) <= MOST_FRAMES:
+                raise InputError(
+                    f"it holds {f'over {MOST_FRAMES:,} structures' if frames else 'no structure'}"
+                )
+            if index is not None and not -len(frames) <= index < len(frames):
+                raise InputError(f"it holds {len(frames)} structures, so there is none at index {index}")
+            return [
+                read_xyz_frame(*frame) if isinstance(frame, tuple) else frame
+                for frame in (frames if index is None else [frames[index]])
+            ]
+    except InputError as error:
+        raise error if str(error).startswith(str(path)) else InputError(f"{path}: {error}") from None
+    except MemoryError:
+        raise
+    except Exception as error:  # each library's reader fails in its own way
+        raise InputError(f"{path} cannot be read as {kind}: {error or type(error).__name__}") from error
+
+
+def read_structure(path: Path, index: int | None = None) -> Atoms:
+    if len(frames := read_structures(path, index)) > 1:
+        raise InputError(
+            f"{path} holds {len(frames)} structures: choose one with --index (0 is the first, -1 the last)"
+        )
+    return frames[0]
+
+
+def _frames(path: Path, kind: str) -> Sequence[Atoms | XyzFrame]:
+    """Those of an XYZ file, which may be a long trajectory, are left to be parsed if they are wanted."""
+    import ase.io
+
+    from deltaks.io import cif, inputs
+
+    readers = {
+        "cif": cif.read_cif,
+        "vasp": _poscar,
+        "abacus": inputs.read_stru,
+        "espresso-in": inputs.read_espresso,
+    }
+    if kind not in (*readers, "extxyz"):
+        if path.suffix in COMPRESSED:
+            read_bytes(path, MOST_TRAJECTORY_BYTES)
+        return list(ase.io.read(path, ":", kind, do_not_split_by_at_sign=True))
+    text = with_plain_lines(read_text(path, MOST_TRAJECTORY_BYTES if kind == "extxyz" else MOST_BYTES))
+    refuse_cut_number(path, text)
+    return list(islice(xyz_frames(text), MOST_FRAMES + 1)) if kind == "extxyz" else readers[kind](text)
+
+
+def refuse_cut_number(path: Path, text: str) -> None:
+    """Cut inside its last number, a file still parses. The column before shows how long that should be."""
     if (end := re.search(r"\.(\d{5,})[ \t]+-?\d*\.?(\d*)\Z", text[-200:])) and len(end[2]) < len(end[1]) - 1:
         raise InputError(
             f"{path} stops inside a number, so it is truncated; if it is whole, end it with a line break"
         )
-    text = CAPITALS.sub(lambda symbol: symbol[0].capitalize(), text)
-    return io.BytesIO(text.encode()) if as_bytes else io.StringIO(text)
 
 
-def read_structures(path: Path, shared_sites: bool = False) -> list[Atoms]:
-    """The frames of any file that ASE reads. With `shared_sites`, the caller deals with occupancies."""
-    if not path.is_file():
-        raise InputError(f"{path}: no such file")
+def _poscar(text: str) -> list[Atoms]:
+    from ase.io.vasp import read_vasp
+
+    lines = text.rstrip().split("\n")
+    if len(lines) < 8:
+        raise TruncatedError
+    named = not lines[5].split()[0].isdecimal()  # VASP 4 has the symbols in its title, if anywhere
+    row = 5 if named else 0
+    lines[row] = re.sub(r"\b[A-Za-z]{1,2}(?![A-Za-z])", lambda symbol: symbol[0].capitalize(), lines[row])
+    atoms = sum(map(int, re.findall(r"\d+", re.split("[!#]", lines[5 + named])[0])))
+    needed = 7 + named + lines[6 + named].strip().lower().startswith("s") + atoms
+    if len(lines) < needed or (len(lines) == needed and len(lines[-1].split()) < 3):
+        raise TruncatedError
+    return [read_vasp(io.StringIO("\n".join(lines) + "\n"))]
+
+
+def xyz_frames(text: str) -> Iterator[XyzFrame]:
+    """The first line's number and the lines of each frame; None if the text stops inside it.
+
+    ASE alone would end the file at an empty line, and lose all frames for one bad one.
+    """
+    lines, start = text.rstrip().split("\n"), 0
+    while start < len(lines):
+        if not (line := lines[start].strip()) or line.startswith("#"):
+            start += 1
+            continue
+        if not line.isdecimal():
+            raise InputError(f"line {start + 1} should be a frame's number of atoms, and is '{line[:40]}'")
+        stop = start + int(line) + 2
+        short = stop == len(lines) and stop > start + 3 and len(lines[-1].split()) < len(lines[-2].split())
+        yield start + 1, None if stop > len(lines) or short else lines[start:stop]
+        start = stop
+
+
+def read_xyz_frame(first: int, lines: list[str] | None) -> Atoms:
+    from ase.io.extxyz import read_xyz
+
+    if lines is None:
+        raise TruncatedError
     try:
-        kind = "vasp" if path.name.upper() in ("POSCAR", "CONTCAR") else filetype(str(path))
-        source = _text(path, ioformats[kind].isbinary) if kind in TEXT_FORMATS else path
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            # ASE only warns when it drops a cut-off row, or merges atoms that share a site.
-            warnings.filterwarnings("error", ".*(Wrong number|are equivalent|Badly formed)")
-            extra = {"store_tags": True} if kind == "cif" else {}
-            frames = ase.io.read(source, ":", kind, do_not_split_by_at_sign=True, **extra)
-    except InputError:
-        raise
-    except UnknownFileTypeError as error:
-        raise InputError(f"{path} is empty, or of no format that ASE knows by its name ({error})") from error
-    except Exception as error:  # each of ASE's readers fails in its own way
-        cause = f"{type(error).__name__}: {error}" if str(error) else "it ends too soon"
-        raise InputError(f"{path} cannot be read as a structure; is it truncated? ({cause})") from error
-    if not frames:
-        raise InputError(f"{path} holds no structure; is it truncated?")
-    for atoms in frames:
-        if not (shared_sites and partial_sites(atoms)):
-            _check_formula(path, atoms)
-    return list(frames)
-
-
-def read_structure(path: Path, index: int | None = None, shared_sites: bool = False) -> Atoms:
-    frames = read_structures(path, shared_sites)
-    if index is None and len(frames) > 1:
-        raise InputError(
-            f"{path} holds {len(frames)} structures: choose one with --index (0 is the first, -1 the last)"
-        )
-    if not -len(frames) <= (index or 0) < len(frames):
-        raise InputError(f"{path} holds {len(frames)} structures, so there is none at index {index}")
-    return frames[index or 0]
-
-
-def _check_formula(path: Path, atoms: Atoms) -> None:
-    """A CIF cut between two atoms still reads; the formula in its header tells."""
-    stated = str(atoms.info.get("_chemical_formula_sum", ""))
-    try:
-        formula = Formula(stated.replace(" ", "").replace("D", "H") if "Dy" not in stated else stated)
-    except ValueError:  # fractions or free text, which say nothing of an ordered cell
-        return
-    if len(formula) and formula.reduce()[0].count() != atoms.symbols.formula.reduce()[0].count():
-        check_occupancies(atoms)
-        raise InputError(
-            f"{path} states the formula {stated} but lists {atoms.get_chemical_formula()}: "
-            "it is truncated, or atoms such as hydrogens are missing"
-        )
+        return next(read_xyz(io.StringIO("\n".join(lines) + "\n"), 0))
+    except (ValueError, KeyError, IndexError, OSError) as error:
+        raise InputError(f"the frame from line {first} on cannot be read ({error})") from error

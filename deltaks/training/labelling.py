@@ -70,6 +70,8 @@ def label_all(
     """For each structure with no label yet: its index, and its label, now stored, or why it has none."""
     keys = {key_of(atoms, settings): index for index, atoms in enumerate(structures)}
     missing = [index for key, index in keys.items() if key not in store]
+    if missing:
+        store.check_writable()
     for index, outcome in runner(
         partial(compute_label, settings=settings), [structures[i] for i in missing], "Labels"
     ):

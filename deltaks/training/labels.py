@@ -2,16 +2,19 @@
 
 import hashlib
 import json
+import sqlite3
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from tempfile import mkdtemp
 from typing import Any
 
 import numpy as np
 from ase import Atoms
 from ase.calculators.singlepoint import SinglePointCalculator
 
-from deltaks.errors import InputError
-from deltaks.io.database import connect
+from deltaks.errors import DeltaKSError, InputError
+from deltaks.io.database import check_writable, connect
 
 FORMAT = 3
 OWN_SOURCE = "deltaks"
@@ -82,7 +85,23 @@ class LabelStore:
     def __contains__(self, key: str) -> bool:
         return bool(self.database.count(key=key))
 
+    def check_writable(self) -> None:
+        check_writable(self.database, self.path, "label_format")
+
     def add(self, label: Label) -> None:
+        """If the database cannot take it, the label is kept in another, which the error names."""
+        try:
+            self._write(label)
+        except (sqlite3.Error, OSError) as error:
+            kept = _rescue(label, self.path.name)
+            advice = (
+                f"It is kept in {kept}: `ase db {kept} --insert-into {self.path}` adds it"
+                if kept
+                else "No other disk had room"
+            )
+            raise DeltaKSError(f"{self.path} cannot take {label}: {error}. {advice}") from error
+
+    def _write(self, label: Label) -> None:
         atoms, hse06 = label.atoms.copy(), label.hse06
         known = {name: getattr(hse06, name) for name in ("energy", "forces", "stress")}
         atoms.calc = SinglePointCalculator(atoms, **{k: v for k, v in known.items() if np.isfinite(v).all()})
@@ -119,6 +138,16 @@ class LabelStore:
                 data["mesh_points"], data["occupied"], hse06, pbe,
             )  # fmt: skip
         return list(labels.values())
+
+
+def _rescue(label: Label, name: str) -> Path | None:
+    """A new database with the label, on the first disk that has room."""
+    for parent in None, Path.home(), Path.cwd():
+        with suppress(sqlite3.Error, OSError, InputError):
+            path = Path(mkdtemp(prefix="deltaks-rescued-", dir=parent), name)
+            LabelStore(path)._write(label)
+            return path
+    return None
 
 
 def read_labels(paths: list[Path]) -> list[Label]:

@@ -4,8 +4,8 @@ from itertools import combinations
 from typing import TYPE_CHECKING
 
 import numpy as np
-from pymatgen.optimization.neighbors import find_points_in_spheres
 
+from deltaks.crystals.neighbours import neighbours
 from deltaks.screening.chemistry.ions import ANIONS
 
 if TYPE_CHECKING:
@@ -13,15 +13,6 @@ if TYPE_CHECKING:
 
 _REACH = 4.4  # Å, beyond the longest bond in an octahedron, Cs-I
 _COVALENT = 1.8  # Å: a shorter bond outside the octahedra makes a carbonate, borate or the like
-
-
-def neighbours(atoms: Atoms, cutoff: float) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Centre, neighbour, the neighbour's cell, and the vector to it, for all pairs within `cutoff` Å."""
-    positions, cell = np.ascontiguousarray(atoms.positions), np.ascontiguousarray(atoms.cell.array)
-    i, j, image, distance = find_points_in_spheres(positions, positions, cutoff, np.ones(3, np.int64), cell)
-    apart = distance > 1e-6
-    i, j, image = i[apart], j[apart], image[apart]
-    return i, j, image.astype(int), positions[j] + image @ cell - positions[i]
 
 
 def octahedral_species(atoms: Atoms, anions: set[str]) -> frozenset[str]:

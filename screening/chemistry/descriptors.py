@@ -141,7 +141,7 @@ def occupancy_set(sites: Sites) -> Columns:
 
 def cell_of(atoms: Atoms, sites: Sites, row: int) -> list[float]:
     """`CELL`, with the edges scaled to one formula unit so that a supercell changes little."""
-    from deltaks.screening.chemistry.connectivity import neighbours  # pymatgen's search is slow to import
+    from deltaks.crystals.neighbours import neighbours
 
     i, j, _, vector = neighbours(atoms, 4.5)
     on = [np.isin(atoms.numbers, sites.species[row, sites.site[row] == site]) for site in (A, B, X)]

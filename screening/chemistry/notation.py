@@ -33,6 +33,9 @@ _GROUPED_ABBREVIATION = re.compile(rf"\(({'|'.join(ABBREVIATIONS)})\)")
 _SPELLINGS = {spelling: key for key, ion in ORGANICS.items() for spelling in ion.spellings}
 _SPELLED = re.compile(f"(?:{'|'.join(map(re.escape, sorted(_SPELLINGS, key=len, reverse=True)))})")
 _SPACER = re.compile(r"(?<![A-Z])(PEA|BA|PA|OA|AVA|BDA|PMA)(?=[\d)]|[A-Z][a-z]|[MF]A)")
+_EXPONENT = re.compile(r"\d+(?:\.\d*)?[eE][-+]?\d+")  # as Python prints a small amount
+_PLACEHOLDER = re.compile(r"(?:RE|TM|Ln|AE|[MAX])(?![a-z])")
+_MOLECULE = re.compile("|".join(sorted(ORGANICS, key=len, reverse=True)))
 _MARKUP = re.compile(r"</?sub>|\\(?:mathrm|text|ce)|[\s_$\u200b\ufeff]")
 _PUNCTUATION = str.maketrans("‐‑‒–—−⁄[]{}", "------/()()")
 
@@ -79,6 +82,7 @@ def _number(text: str | None) -> float:
 def _normalise(text: str) -> str:
     text = re.sub(r"_\{([^{}]*)\}", r"\1", unicodedata.normalize("NFKC", text))
     text = re.sub(r"(?<=\d),(?=\d)", ".", _MARKUP.sub("", text).translate(_PUNCTUATION))
+    text = _EXPONENT.sub(lambda number: f"{min(float(number[0]), 1e30):.20f}".rstrip("0") + "0", text)
     if "%" in text:  # composites are also written "BST/10wt%MgO" and "BST-10%wt MgO"
         text = re.sub(r"%(wt|mol)\.?", r"\1%", text)
         text = re.sub(r"/(?=[\d.]+(?:wt|mol)\.?%)", "-", text)
@@ -197,6 +201,9 @@ def _compound(text: str) -> Amounts:
     try:
         amounts = _nested(text)
     except InputError as error:
+        # In CsMI3 and RENiO3 the capitals are meant: they must not turn into Sm and Re.
+        if not text.isupper() and (placeholder := _PLACEHOLDER.search(_MOLECULE.sub("", text))):
+            raise InputError(f"{placeholder[0]} in '{text}' is no element: put one in its place") from None
         if re.search("zero|bracket|digits", str(error)) or not (readings := list(islice(_readings(text), 4))):
             raise
     else:
@@ -212,12 +219,14 @@ def _compound(text: str) -> Amounts:
 def _readings(text: str) -> Iterator[str]:
     """Each way of spelling `text` with the symbols of species, if letter case is ignored."""
     lower = text.lower()
+    # A symbol that is spelled right in a text of mixed case was meant.
+    meant = {match.start() + 1 for match in re.finditer("[A-Z][a-z]", text) if match[0] in MASS}
     pieces = {symbol.lower(): symbol for symbol in reversed(MASS)} | {c: c for c in "0123456789./()"}
     # Found from the end, so that a dead end costs one step and not a search.
     onward: dict[int, list[str]] = {len(lower): []}
     for start in reversed(range(len(lower))):
         fits = (lower[start : start + n] for n in (2, 1, 3) if start + n in onward)
-        if found := [pieces[piece] for piece in fits if piece in pieces]:
+        if start not in meant and (found := [pieces[piece] for piece in fits if piece in pieces]):
             onward[start] = found
     stack = [""] if 0 in onward else []
     while stack:

@@ -1,46 +1,23 @@
 """Structure files as candidates."""
 
-import io
 from collections import Counter
 from collections.abc import Sequence
-from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
+from ase import Atoms
+from ase.data import covalent_radii
 
+from deltaks.crystals.checks import partial_sites
+from deltaks.crystals.neighbours import neighbours
 from deltaks.errors import InputError
-from deltaks.screening.chemistry.connectivity import neighbours, octahedral_species
+from deltaks.io.asymmetric_unit import MOST_ATOMS
+from deltaks.screening.chemistry.connectivity import octahedral_species
 from deltaks.screening.chemistry.notation import Amounts, gather_organics
 from deltaks.screening.chemistry.sites import Sites, assign
+from deltaks.screening.species import INDEX
 
-if TYPE_CHECKING:
-    from ase import Atoms
-
-MOST_ATOMS = 20_000
-_FORMATS = {".cif": "cif", ".vasp": "vasp", ".poscar": "vasp", ".xyz": "extxyz", ".extxyz": "extxyz"}
-
-
-def structure_format(path: Path) -> str | None:
-    name = path.name.lower().removesuffix(".gz")
-    suffix = Path(name).suffix
-    named = ("poscar" in name or "contcar" in name) and suffix not in (".csv", ".tsv", ".xlsx")
-    return _FORMATS.get(suffix, "vasp" if named else None)
-
-
-def read_structures(path: Path) -> list[Atoms]:
-    import ase.io
-    from ase.io.formats import open_with_compression
-
-    # Read whole: ASE seeks back for each frame, which restarts a gzip stream.
-    with open_with_compression(str(path), "rb") as file:
-        text = file.read().decode("utf-8-sig", errors="replace")
-    try:
-        frames = list(ase.io.read(io.StringIO(text, newline=None), ":", format=structure_format(path)))
-    except Exception as error:  # ASE's parsers raise every kind, assertions included
-        raise InputError(f"{path} cannot be read as a structure: {error or type(error).__name__}") from error
-    if not frames:
-        raise InputError(f"{path} holds no structure")
-    return frames
+# The median, over the atoms, of the shortest bond over its covalent radii: about 1 in any crystal.
+CRUSHED, STRETCHED = 0.7, 1.5
 
 
 def composition(atoms: Atoms) -> Amounts | InputError:
@@ -49,24 +26,46 @@ def composition(atoms: Atoms) -> Amounts | InputError:
         return InputError("the structure has no periodic cell")
     if not 0 < len(atoms) <= MOST_ATOMS:
         return InputError(f"a structure may have 1 to {MOST_ATOMS} atoms")
-    if atoms.get_volume() < 2 * len(atoms) or len(neighbours(atoms, 0.5)[0]):
-        return InputError("atoms of the structure overlap")
-    amounts: Counter = Counter(atoms.get_chemical_symbols())
-    if is_disordered(atoms):
-        amounts = Counter()
-        for kind in atoms.arrays["spacegroup_kinds"]:
-            amounts.update(atoms.info["occupancy"][str(kind)])
+    if not (np.isfinite(atoms.positions).all() and np.isfinite(atoms.cell[:]).all()):
+        return InputError("the structure has a position or lattice vector that is not a number")
+    partial = partial_sites(atoms)
+    if cause := _implausible(atoms[[index not in partial for index in range(len(atoms))]], atoms):
+        return InputError(cause)
+    amounts: Counter = Counter()
+    for index, symbol in enumerate(atoms.get_chemical_symbols()):
+        amounts.update(partial.get(index, {symbol: 1}))
     if {"C", "N"} <= amounts.keys() and "H" not in amounts:
         return InputError("the structure has C and N but no H: the organic cation's hydrogens are missing")
+    if unknown := sorted(amounts.keys() - INDEX.keys()):
+        return InputError(f"nothing is known of the element {unknown[0]}")
     try:
         return gather_organics({symbol: float(n) for symbol, n in amounts.items() if n > 0})
     except InputError as error:
         return error
 
 
+def _implausible(full: Atoms, atoms: Atoms) -> str:
+    """Why no crystal has these distances, or "". `full` lacks the split sites, whose parts are close."""
+    too_far = "its atoms are too far apart to be bonded: are its lengths in bohr, and not in Å?"
+    if atoms.get_volume() > 1000 * len(atoms):
+        return too_far
+    heights = 1 / np.linalg.norm(atoms.cell.minkowski_reduce()[0].reciprocal(), axis=1)
+    if atoms.get_volume() < 2 * len(full) or heights.min() < 1:
+        return "atoms of the structure overlap"
+    if len(full) and len(neighbours(full, 0.5)[0]):
+        return "atoms of the structure overlap"
+    first, second, _, vectors = neighbours(atoms, 5.0)
+    radii, shortest = covalent_radii[atoms.numbers], np.full(len(atoms), 9.0)
+    unlike = atoms.numbers[first] != atoms.numbers[second]
+    stretch = np.linalg.norm(vectors, axis=1) / (radii[first] + radii[second])
+    np.minimum.at(shortest, first[unlike], stretch[unlike])
+    if np.median(shortest) < CRUSHED and len(full) == len(atoms):
+        return "its bonds are far too short: are its lengths in Å?"
+    return too_far if np.median(shortest) > STRETCHED and len(set(atoms.numbers)) > 1 else ""
+
+
 def is_disordered(atoms: Atoms) -> bool:
-    shares = (share for site in atoms.info.get("occupancy", {}).values() for share in site.values())
-    return "spacegroup_kinds" in atoms.arrays and any(share < 0.999 for share in shares)
+    return bool(partial_sites(atoms))
 
 
 def structure_sites(structures: Sequence[Atoms | InputError]) -> tuple[list[str], Sites, np.ndarray]:
@@ -85,7 +84,7 @@ def structure_sites(structures: Sequence[Atoms | InputError]) -> tuple[list[str]
             (s, n * (1 + double)) for site in ions.values() for s, (n, _) in site.items() if s != "vacancy"
         ]
         formulas[row] = "".join(
-            ("(NH4)" if s == "NH4" else s) + f"{n:.4g}" * (abs(n - 1) > 1e-6) for s, n in parts
+            ("(NH4)" if s == "NH4" else s) + ("" if abs(n - 1) < 1e-6 else f"{n:.4g}") for s, n in parts
         )
         perovskite[row] = bool(octahedral_species(atoms, set(ions["X"])))
     return formulas, sites, perovskite

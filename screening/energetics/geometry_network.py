@@ -9,7 +9,7 @@ from e3nn import o3
 from e3nn.math import soft_one_hot_linspace
 from torch import Tensor, nn
 
-from deltaks.screening.chemistry.connectivity import neighbours
+from deltaks.crystals.neighbours import neighbours
 from deltaks.screening.species import SYMBOLS, properties
 
 if TYPE_CHECKING:

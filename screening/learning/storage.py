@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save
+from safetensors import SafetensorError
+from safetensors.numpy import load, save
 
 from deltaks.errors import InputError
 from deltaks.io.files import write_whole
+from deltaks.io.folders import model_header
 
 FORMAT = 1
 FILE_NAME = "model.safetensors"  # in the folder that a fit writes
@@ -39,12 +40,12 @@ def read(path: Path, kind: str) -> tuple[dict[str, Any], Arrays]:
     """From a model file, or the folder that holds one."""
     if not (path := path / FILE_NAME if path.is_dir() else path).is_file():
         raise InputError(f"{path}: no such file")
+    if not {"format", "kind"} <= (header := model_header(path)).keys():
+        raise InputError(f"{path} is not a model that deltaks wrote")
     try:
-        with safe_open(path, "numpy") as file:
-            header = json.loads(file.metadata()["deltaks"])
-            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-    except (SafetensorError, KeyError, TypeError, ValueError) as error:
-        raise InputError(f"{path} is not a model that deltaks wrote") from error
+        arrays = load(path.read_bytes())
+    except SafetensorError as error:
+        raise InputError(f"the model in {path} is damaged") from error
     if header["format"] > FORMAT:
         raise InputError(f"{path} was written by a newer deltaks (model format {header['format']})")
     if header["kind"] != kind:

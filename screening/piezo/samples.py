@@ -9,12 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from deltaks.errors import InputError
 from deltaks.screening.learning.domain import joined
 from deltaks.screening.learning.storage import part
 from deltaks.screening.piezo.columns import CONDITIONS, QUANTITIES, read_quantities
 from deltaks.screening.piezo.composition import families, occupy
-from deltaks.screening.tables.columns import FORMULA_NAMES, column, find, is_blank, numbers
+from deltaks.screening.tables.columns import column, find, formula_name, is_blank, numbers
 
 VARIABLES = ("x", "y", "z")
 LABELS = {
@@ -113,10 +112,7 @@ def _categories(table: pd.DataFrame, header: Any, name: str) -> tuple[np.ndarray
 
 
 def formula_header(table: pd.DataFrame, formula_column: str | None = None) -> Any:
-    header = column(table, formula_column).name if formula_column else find(table.columns, FORMULA_NAMES)
-    if header is None:
-        raise InputError("the table needs a column called formula; or name it with --formula-column")
-    return header
+    return column(table, formula_column).name if formula_column else formula_name(table.columns)
 
 
 def _variables(table: pd.DataFrame) -> pd.DataFrame:

@@ -10,7 +10,7 @@ from deltaks.errors import InputError
 from deltaks.screening.chemistry.notation import parse
 from deltaks.screening.chemistry.sites import Sites, assign
 from deltaks.screening.species import INDEX
-from deltaks.screening.tables.columns import FORMULA_NAMES, SITE_NAMES, column, find, numbers
+from deltaks.screening.tables.columns import FORMULA_NAMES, SITE_NAMES, column, find, formula_name, numbers
 
 _CHARGE = re.compile(r"(?<=[A-Za-z])\^?\d?[+-]$")
 _SPELLING = {symbol.lower(): symbol for symbol in reversed(INDEX)}
@@ -54,9 +54,7 @@ def read_sites(table: pd.DataFrame, formula_column: str | None = None) -> tuple[
     )
     if name is None and None not in (site_columns[site] for site in "ABX"):
         return _from_site_columns(table, site_columns)
-    name = find(table.columns, FORMULA_NAMES) if name is None else name
-    if name is None:
-        raise InputError("the table needs a column called formula, or site columns A, B, B′ and X")
+    name = formula_name(table.columns) if name is None else name
     formulas = _texts(table[name])
     series = {v: numbers(table[v]) for v in "xy" if list(table.columns).count(v) == 1}
     if not series:

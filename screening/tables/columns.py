@@ -20,6 +20,8 @@ SITE_NAMES = {
     "B2": ("b'", "b2", "bprime", "b'site", "b2site", "siteb2", "siteb'"),
     "X": ("x", "xsite", "sitex"),
 }
+_ABOUT_FORMULAS = re.compile("formul|compos|compound|material|component|perovskite|ceramic|stoichiom")
+_OTHER_THAN_FORMULAS = re.compile("ids?$|weight|mass|energy|unit|number|type|class|family|^is|source|cost")
 _MISSING = ("", "-", "--", "?", "na", "n/a", "nan", "none", "null", "#n/a")
 
 
@@ -41,6 +43,24 @@ def find(names: Iterable[Any], wanted: Sequence[str]) -> Any:
         if matches:
             return matches[0]
     return None
+
+
+def is_about_formulas(name: object) -> bool:
+    """Of a header such as "Material Composition" or "Formula (nominal)", but not "Formula weight"."""
+    return bool(_ABOUT_FORMULAS.search(plain(name))) and not _OTHER_THAN_FORMULAS.search(plain(name))
+
+
+def formula_name(names: Iterable[Any]) -> Any:
+    """The column of formulas."""
+    names = list(names)
+    if (name := find(names, FORMULA_NAMES)) is not None:
+        return name
+    likely = [name for name in names if is_about_formulas(name)]
+    if len(likely) != 1:
+        cause = "several columns that may hold formulas" if likely else "no column called formula"
+        listed = ", ".join(map(str, likely or names))
+        raise InputError(f"the table has {cause} ({listed}): name one with --formula-column")
+    return likely[0]
 
 
 def column(table: pd.DataFrame, name: str) -> pd.Series:

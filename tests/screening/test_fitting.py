@@ -67,3 +67,16 @@ def test_files_that_are_no_model_are_refused(tmp_path, monkeypatch):
         storage.write(tmp_path / "later", "regressor", {}, {"a": np.zeros(1)})
     with pytest.raises(InputError, match="newer"):
         Regressor.load(tmp_path / "later")
+
+
+@pytest.mark.parametrize("model", ["lightgbm", "xgboost"])
+def test_a_feature_may_have_any_name(measured, model):
+    result = fit(
+        measured.rename(columns={"heat": "a [Å], <x>: y"}),
+        "y",
+        [model],
+        features=["a [Å], <x>: y"],
+        folds=2,
+        compare=(),
+    )
+    assert "a [Å], <x>: y" in result.model.columns and result.models.model[0] == model

@@ -41,7 +41,7 @@ def test_a_scheduler_of_the_users_own(monkeypatch):
         assert in_order(runner, abs, range(-10, 0), "") == list(range(10, 0, -1))
 
 
-def test_a_queue_gets_a_job_for_each_worker(tmp_path, monkeypatch):
+def test_a_queue_gets_a_job_for_each_worker_and_another_when_one_ends(tmp_path, monkeypatch):
     import dask
 
     scripts = {
@@ -54,10 +54,19 @@ def test_a_queue_gets_a_job_for_each_worker(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
     with pytest.raises(InputError, match="--interface"), Executor(cluster="slurm").open():
         pass
+    settings = {
+        "jobqueue.slurm.memory": "4GB",
+        "jobqueue.slurm.worker-extra-args": ["--no-dashboard"],
+        "distributed.deploy.lost-worker-timeout": "0.5s",
+    }
     loopback = "lo" if sys.platform == "linux" else "lo0"
     with (
-        dask.config.set({"jobqueue.slurm.memory": "4GB"}),
+        dask.config.set(settings),
         Executor(1, 2, "slurm", loopback).open() as runner,
     ):
         assert in_order(runner, lambda _: torch.get_num_threads(), [0], "") == [2]
-    assert "--cpus-per-task=2" in (tmp_path / "job").read_text()
+        (first,) = in_order(runner, lambda _: os.getpid(), [0], "")
+        for process in psutil.Process(first).parent(), psutil.Process(first):  # as at a job's time limit
+            process.kill()
+        assert in_order(runner, lambda _: os.getpid(), [0], "") != [first]
+    assert "--cpus-per-task=2" in (script := (tmp_path / "job").read_text()) and "--no-dashboard" in script

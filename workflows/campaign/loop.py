@@ -14,7 +14,9 @@ import pandas as pd
 
 from deltaks.errors import DeltaKSError, InputError, LostJobError
 from deltaks.io.files import write_json
+from deltaks.io.folders import claimed, is_empty
 from deltaks.jobs import Runner, serial
+from deltaks.model.storage import load_model
 from deltaks.screening.electronic import halides
 from deltaks.settings import Settings
 from deltaks.workflows.campaign import computing, folder, products
@@ -80,7 +82,9 @@ class Campaign:
         self._save()
         database = Path(config.database) if config.database else self.path / folder.DATABASE
         self.store = Store(database, self.hash, asdict(self.protocol), self.say)
-        shipped = config.prior and config.model in (None, "default")
+        shipped = config.prior and self.hash == model_hash(load_model())
+        if config.prior and not shipped:
+            self.say("The shipped table is no prior for another model, so the first batch is drawn by lot")
         self.surrogate = Surrogate(
             self.pool, halides.table() if shipped else pd.DataFrame(), config.aim, config.seed
         )
@@ -93,6 +97,8 @@ class Campaign:
     def _compute(self, phases: Iterable[Phase], name: str) -> None:
         self.store.refresh()
         missing, lost = [phase for phase in dict.fromkeys(phases) if phase not in self.store], []
+        if missing:
+            self.store.check_writable()
         missing.sort(key=lambda phase: -phase.effort)  # so that the workers finish together
         starts = [
             (phase, self.store.atoms(replace(phase, kind="candidate")) if phase.kind == "hse06" else None)
@@ -137,7 +143,9 @@ class Campaign:
 
     def run(self) -> dict[str, Any]:
         """Returns the status. The results are in the folder."""
-        with folder.locked(self.path):
+        with claimed(self.path, "campaign"):
+            if not (is_empty(self.path) or (self.path / folder.STATE).exists()):
+                raise InputError(f"{self.path} is not empty, and holds no campaign to resume")
             self._open()
             chosen: list[str] = []
             rounds, number = self.state["rounds"], 0

@@ -38,6 +38,10 @@ class Phase:
         return self.kind == COMPETING
 
     @property
+    def mixes_halides(self) -> bool:
+        return not (self.competes or self.quasi_random) and len(_sites(self.formula)["X"]) > 1
+
+    @property
     def effort(self) -> int:
         """Roughly in order of the time that it takes."""
         sites = len(prototype(self.form)) if self.ions else 10

@@ -42,7 +42,8 @@ def score(values: Any, aim: Mapping[str, Range]) -> np.ndarray:
 
 
 def ranked(values: pd.DataFrame, aim: Mapping[str, Range]) -> pd.DataFrame:
-    meets = miss(values, aim) == 0
+    computed = values["energy"].notna().to_numpy() if "energy" in values else True
+    meets = (miss(values, aim) == 0) & computed
     return values.assign(meets_aim=meets).iloc[np.lexsort((score(values, aim), ~meets))]
 
 

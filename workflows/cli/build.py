@@ -1,18 +1,29 @@
 """`deltaks build`."""
 
 import os
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from deltaks.errors import InputError
+from deltaks.io.files import replacing
 from deltaks.workflows.cli import options as shared
 from deltaks.workflows.cli.calculator import Index
 
 app = typer.Typer()
 FORMATS = {".cif": "cif", ".vasp": "vasp", ".poscar": "vasp", ".xyz": "extxyz", ".extxyz": "extxyz"}
 FORMATS |= {".traj": "traj", ".json": "json"}
+
+
+def _holds(path: Path, draft: Path) -> bool:
+    """Whether replacing it loses nothing. Some formats also store the time."""
+    from deltaks.io.structures import read_structures
+
+    with suppress(InputError):
+        return path.stat().st_size == 0 or read_structures(path) == read_structures(draft)
+    return False
 
 
 @app.command()
@@ -30,6 +41,7 @@ def build(
     orderings: Annotated[int, typer.Option(help="How many; several go to numbered files.")] = 1,
     seed: Annotated[int, typer.Option(help="Of the orderings and the molecules' orientations.")] = 0,
     index: Index = None,
+    overwrite: Annotated[bool, typer.Option(help="Replace a file that holds something else.")] = False,
     as_json: shared.Json = False,
 ) -> None:
     """An ordered perovskite cell from a formula, or quasi-random supercells of an alloy."""
@@ -46,7 +58,7 @@ def build(
         raise InputError("--phase and --tilt are for a formula: a file keeps its own structure")
     if tilt and (phase or "cubic").lower() in ("cubic", "delta", "hexagonal"):
         raise InputError("--tilt needs --phase tetragonal, orthorhombic or rhombohedral")
-    start = read_structure(Path(source), index, shared_sites=True) if from_file else source
+    start = read_structure(Path(source), index) if from_file else source
     choices = shared.given(phase=phase, tilt=tilt)
     cells = building.orderings(start, orderings, supercell=supercell, seed=seed, **choices)
     paths = [output.with_stem(f"{output.stem}-{n + 1}") for n in range(len(cells))]
@@ -54,8 +66,11 @@ def build(
     if from_file and any(path.exists() and path.samefile(source) for path in paths):
         raise InputError(f"the output would replace {source}: choose another name")
     output.parent.mkdir(parents=True, exist_ok=True)
-    for path, atoms in zip(paths, cells, strict=True):
-        ase.io.write(path, atoms, kind)
+    with ExitStack() as drafts:  # a refusal of one file leaves all as they were
+        for path, atoms in zip(paths, cells, strict=True):
+            ase.io.write(draft := drafts.enter_context(replacing(path)), atoms, kind)
+            if path.is_file() and not overwrite and not _holds(path, draft):
+                raise InputError(f"{path} holds something else: choose another name, or pass --overwrite")
     formula, files = cells[0].get_chemical_formula("metal"), list(map(str, paths))
     if len(cells) < orderings:
         shared.errors.print(f"Only {len(cells)} of the {orderings} orderings differ in this cell")

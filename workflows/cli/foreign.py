@@ -102,10 +102,8 @@ def import_labels(
                     before += 1
                 else:
                     new += 1
-                    gaps = f": gap {outcome.hse06.gap:.3f} eV (PBE {outcome.pbe.gap:.3f})" * bool(
-                        outcome.mesh_points
-                    )
-                    _tell([f"{number}/{len(candidates)} {candidate}{gaps}"])
+                    gaps = f": gap {outcome.hse06.gap:.3f} eV (PBE {outcome.pbe.gap:.3f})"
+                    _tell([f"{number}/{len(candidates)} {candidate}{gaps if outcome.mesh_points else ''}"])
     if as_json:
         shared.print_json(
             {"new": new, "already_stored": before, "files": files, "masked": masked, "failed": refused}

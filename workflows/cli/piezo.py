@@ -15,12 +15,14 @@ from deltaks.workflows.cli.screening import (
     Folder,
     FormulaColumn,
     Json,
+    Sheet,
     Table,
     TableOut,
     deliver,
-    guard_folder,
+    guard_table,
     records,
     report_explanation,
+    results_folder,
     words,
 )
 
@@ -38,7 +40,7 @@ Ranges = Annotated[
 Group = Annotated[str | None, Option(help="The column of publications or labs, if it has an unusual name.")]
 
 
-def _ceramics(text: str, formula_column: str | None) -> pd.DataFrame:
+def _ceramics(text: str, formula_column: str | None, sheet: str | None) -> pd.DataFrame:
     from deltaks.screening.chemistry.notation import LONGEST, parse
     from deltaks.screening.tables.candidates import as_table
     from deltaks.screening.tables.reading import read_table
@@ -49,7 +51,7 @@ def _ceramics(text: str, formula_column: str | None) -> pd.DataFrame:
         except InputError as error:
             raise InputError(f"'{text}' is no file, and no formula: {error}") from error
         return as_table(text)
-    return _announced(read_table(text, formula_column))
+    return _announced(read_table(text, formula_column, sheet))
 
 
 def _announced(table: pd.DataFrame) -> pd.DataFrame:
@@ -70,17 +72,16 @@ def predict(
     ranges: Ranges = None,
     bnn: Annotated[bool, Option("--bnn", help="Add the Bayesian network's mean and uncertainties.")] = False,
     formula_column: FormulaColumn = None,
+    sheet: Sheet = None,
     group: Group = None,
     as_json: Json = False,
 ) -> None:
     """Predict d33, Td and permittivity, with 90% intervals."""
-    from deltaks.io.files import refuse_overwrite
     from deltaks.screening.piezo import bounds, prediction
 
-    if output:
-        refuse_overwrite(output, [Path(ceramics), *((model, model / "model.safetensors") if model else ())])
+    guard_table(output, [Path(ceramics)])
     table = bounds.expand(
-        _ceramics(ceramics, formula_column), bounds.parse_bounds(ranges or ()), True, formula_column
+        _ceramics(ceramics, formula_column, sheet), bounds.parse_bounds(ranges or ()), True, formula_column
     )
     result = prediction.predict(table, model, bnn, formula_column, group)
     counts = {"rows": len(result), "errors": int((result["error"] != "").sum())}
@@ -99,6 +100,7 @@ def fit(
     ] = None,
     folds: int = 10,
     formula_column: FormulaColumn = None,
+    sheet: Sheet = None,
     group: Group = None,
     as_json: Json = False,
 ) -> None:
@@ -106,12 +108,18 @@ def fit(
     from deltaks.screening.piezo import fitting, reports
     from deltaks.screening.tables.reading import read_table
 
-    guard_folder(output, reports.FIT_TABLES, file)
-    result = fitting.fit(
-        _announced(read_table(file, formula_column)), base, alone, words(model) or (fitting.PROCESS,), group,
-        folds, formula_column, progress=lambda step: print(f"Cross-validating {step}", file=sys.stderr),
-    )  # fmt: skip
-    reports.write_fit(result, output)
+    with results_folder(output, "piezo fit", reports.FIT_TABLES, file):
+        result = fitting.fit(
+            _announced(read_table(file, formula_column, sheet)),
+            base,
+            alone,
+            words(model) or (fitting.PROCESS,),
+            group,
+            folds,
+            formula_column,
+            progress=lambda step: print(f"Cross-validating {step}", file=sys.stderr),
+        )
+        reports.write_fit(result, output)
     fitted, rows = [family for family, _ in result.held_out], result.rows
     scores, accuracy = (t[t.family.isin(fitted)] for t in (result.model.scores(), result.model.accuracies()))
     left_out, faults = Counter(rows.left_out[rows.left_out != ""]), Counter(rows.note[rows.note != ""])
@@ -148,18 +156,19 @@ def suggest(
     model: Model = None,
     extrapolate: Annotated[bool, Option("--extrapolate", help="Allow candidates outside the data.")] = False,
     formula_column: FormulaColumn = None,
+    sheet: Sheet = None,
     as_json: Json = False,
 ) -> None:
     """Propose the next charge-balanced samples within your bounds, and plot d33 against Td."""
     from deltaks.screening.piezo import bounds, suggestion
 
-    table, limits = _ceramics(ceramics, formula_column), bounds.parse_bounds(ranges or ())
+    table, limits = _ceramics(ceramics, formula_column, sheet), bounds.parse_bounds(ranges or ())
     result = suggestion.suggest(table, limits, count, min_td, model, extrapolate, formula_column)
     if output:
         from deltaks.screening.piezo import reports
 
-        guard_folder(output, reports.SUGGEST_TABLES, ceramics)
-        reports.write_suggestions(result, output)
+        with results_folder(output, "suggest", reports.SUGGEST_TABLES, ceramics):
+            reports.write_suggestions(result, output)
     if as_json:
         summary = {"candidates": len(result.candidates), "ranked": result.ranked, "remarks": result.remarks}
         print_json(summary | {"proposals": records(result.proposals)})
@@ -182,16 +191,20 @@ def explain(
     ranges: Ranges = None,
     most: Annotated[int, Option(min=1, help="Explain a random sample of at most this many rows.")] = 60,
     formula_column: FormulaColumn = None,
+    sheet: Sheet = None,
     as_json: Json = False,
 ) -> None:
     """Show what drives a prediction: SHAP values by descriptor and by group, with dependence plots."""
     from deltaks.screening import reports
     from deltaks.screening.piezo import bounds, explanation
 
-    guard_folder(output, reports.EXPLAIN_TABLES, ceramics)
-    table = bounds.expand(
-        _ceramics(ceramics, formula_column), bounds.parse_bounds(ranges or ()), False, formula_column
-    )
-    result = explanation.explain(table, target, model, most, formula_column)
-    reports.write_explanation(result, output)
+    with results_folder(output, "explain", reports.EXPLAIN_TABLES, ceramics):
+        table = bounds.expand(
+            _ceramics(ceramics, formula_column, sheet),
+            bounds.parse_bounds(ranges or ()),
+            False,
+            formula_column,
+        )
+        result = explanation.explain(table, target, model, most, formula_column)
+        reports.write_explanation(result, output)
     report_explanation(result, len(table), as_json)

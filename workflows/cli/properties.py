@@ -1,6 +1,9 @@
 """`deltaks bands`, `dos`, `relax` and `eos`."""
 
+import json
+import re
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -8,7 +11,8 @@ from typing import Annotated, Any
 import typer
 
 from deltaks import workflows
-from deltaks.errors import DeltaKSError, UnfinishedError
+from deltaks.errors import DeltaKSError, InputError, UnfinishedError
+from deltaks.io.folders import claimed, set_aside
 from deltaks.workflows.cli import options as shared
 from deltaks.workflows.cli import parallel
 from deltaks.workflows.cli.calculator import File, Index, gap_lines, numbers, title_of, with_calculator
@@ -22,6 +26,30 @@ Methods = Annotated[
 ]
 Fmax = Annotated[float, typer.Option(help="The largest force that may remain, in eV/Å.")]
 FIGURES = {"bands": "bands_figure", "dos": "dos_figure", "relax": "relaxation_figure", "eos": "eos_figure"}
+
+
+def _clear_for(name: str, structure: str, folder: Path) -> None:
+    """Another structure's results are neither overwritten nor left to be taken for this one's."""
+    resumed = {*folder.glob(f"{name}-*.traj"), *folder.glob(f"{name}-*.points.json")}
+    endings = "|".join(("csv", "cif", "extxyz", "json", "png", "pdf", r"pymatgen\.json"))
+    own = [
+        path
+        for path in folder.iterdir()
+        if re.fullmatch(rf"{name}(-(delta|pbe|hse06))?\.({endings})", path.name)
+    ]
+    recorded = None
+    with suppress(OSError, ValueError, AttributeError):
+        recorded = json.loads((folder / f"{name}.json").read_bytes()).get("structure")
+    if resumed and recorded not in (None, structure):
+        raise InputError(f"{min(resumed)} is of another structure: move it, or write elsewhere")
+    if resumed or recorded == structure:  # then only a relaxed cell without its trajectory is in doubt
+        own = [
+            path
+            for path in own
+            if path.suffix in (".cif", ".extxyz") and path.with_suffix(".traj") not in resumed
+        ]
+    if earlier := set_aside(own):
+        shared.errors.print(f"Moved the earlier results of {name} to {earlier}")
 
 
 def _run(
@@ -40,6 +68,7 @@ def _run(
     from deltaks.io.files import write_json
     from deltaks.io.structures import read_structure
     from deltaks.workflows import figures
+    from deltaks.workflows.parameters import job_key
 
     check_structure(atoms := read_structure(*source))
     chosen = [m.strip().lower() for listed in methods or ["delta"] for m in listed.split(",")]
@@ -48,24 +77,32 @@ def _run(
         if method != "delta" and "delta" in chosen:
             own.pop("model", None)
         DeltaKS(**own)  # a bad setting stops the command before any SCF
-    folder.mkdir(parents=True, exist_ok=True)
-    results, causes = {}, []
-    for method, own in settings.items():
-        shared.errors.print(f"Running {title_of(method)}", style="dim")
-        try:
-            result = job(atoms, **own)
-        except DeltaKSError as error:
-            causes.append(f"{title_of(method)}: {error}" if len(settings) > 1 else str(error))
-            result = error.partial if isinstance(error, UnfinishedError) else None
-        if result:
-            results[method] = result
-            result.write(folder / f"{name}-{method}")
-    summaries = {method: result.summary for method, result in results.items()}
-    data = next(iter(summaries.values()), {}) | {"method": next(iter(results), None), "methods": summaries}
-    titled = {title_of(method) + " + SOC" * parameters["soc"]: result for method, result in results.items()}
-    if results:
-        write_json(folder / f"{name}.json", data)
-        figures.save(getattr(figures, FIGURES[name])(titled), folder / name)
+    with claimed(folder, name, guest=True):
+        _clear_for(name, structure := job_key(atoms), folder)
+        results, causes = {}, []
+        for method, own in settings.items():
+            shared.errors.print(f"Running {title_of(method)}", style="dim")
+            try:
+                result = job(atoms, **own)
+            except DeltaKSError as error:
+                causes.append(f"{title_of(method)}: {error}" if len(settings) > 1 else str(error))
+                result = error.partial if isinstance(error, UnfinishedError) else None
+            if result:
+                results[method] = result
+                result.write(folder / f"{name}-{method}")
+        summaries = {method: result.summary for method, result in results.items()}
+        data = next(iter(summaries.values()), {}) | {
+            "method": next(iter(results), None),
+            "methods": summaries,
+        }
+        data["structure"] = structure
+        titled = {
+            title_of(method) + (" + SOC" if parameters["soc"] else ""): result
+            for method, result in results.items()
+        }
+        if results:
+            write_json(folder / f"{name}.json", data)
+            figures.save(getattr(figures, FIGURES[name])(titled), folder / name)
     if causes:
         raise UnfinishedError("; ".join(causes))
     if as_json:
@@ -145,13 +182,17 @@ def relax(
     """Relax the atoms, and the cell if asked. Run it again to go on from its trajectory."""
     from deltaks.workflows.properties.relaxation import largest_force
 
-    def report(step: int, frame: Any) -> None:
+    def report(stem: Path, step: int, frame: Any) -> None:
+        for suffix in ".cif", ".extxyz":  # the trajectory has gone on from the structure that they hold
+            stem.with_suffix(suffix).unlink(missing_ok=True)
         state = f"{frame.get_potential_energy():.4f} eV   {largest_force(frame):.4f} eV/Å"
         shared.errors.print(f"Step {step:3d}   {state}   {frame.get_volume():.2f} Å³", style="dim")
 
     def job(atoms: Any, **own: Any) -> Any:
         trajectory = output / f"relax-{own['method']}.traj"
-        return workflows.relax(atoms, cell, keep_symmetry, fmax, steps, trajectory, report=report, **own)
+        return workflows.relax(
+            atoms, cell, keep_symmetry, fmax, steps, trajectory, report=partial(report, trajectory), **own
+        )
 
     def describe(summary: dict[str, Any]) -> list[str]:
         reached = f"forces up to {summary['fmax']:.4f} eV/Å after {summary['steps']} steps"

@@ -3,7 +3,8 @@
 import json
 import sys
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -11,6 +12,9 @@ import typer
 from typer import Argument, Option
 
 from deltaks.errors import InputError
+from deltaks.io.files import refuse_overwrite
+from deltaks.io.folders import claimed, model_header, owner_of
+from deltaks.io.structures import structure_format
 from deltaks.workflows.cli.options import print_json
 
 if TYPE_CHECKING:
@@ -26,6 +30,7 @@ TableOut = Annotated[
 ]
 Folder = Annotated[Path, Option("--output", "-o", help="Folder for the results.")]
 FormulaColumn = Annotated[str | None, Option(help="The column of formulas, if it has an unusual name.")]
+Sheet = Annotated[str | None, Option(help="Of a workbook, by name or number. Default: the first usable one.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 
 
@@ -37,13 +42,25 @@ def records(table: pd.DataFrame) -> Any:
     return json.loads(table.loc[:, ~table.columns.duplicated()].to_json(orient="records", date_format="iso"))
 
 
-def guard_folder(folder: Path, names: Iterable[str], source: str | Path) -> None:
-    from deltaks.io.files import refuse_overwrite
-
-    if folder.is_file():
-        raise InputError(f"{folder} is a file, and the results need a folder")
-    for name in names:
+@contextmanager
+def results_folder(folder: Path, command: str, tables: Iterable[str], source: str | Path) -> Iterator[None]:
+    """Only a fit owns its folder. The other commands' files go with any."""
+    for name in tables:
         refuse_overwrite(folder / name, [Path(source)])
+    with claimed(folder, command, guest=not command.endswith("fit")):
+        yield
+
+
+def guard_table(output: Path | None, inputs: Iterable[Path]) -> None:
+    """A table replaces an earlier table, and nothing else."""
+    if output is None:
+        return
+    refuse_overwrite(output, inputs)
+    stored = output.suffix.lower() in (".db", ".safetensors", ".json", ".toml")
+    if output.is_file() and (stored or structure_format(output)):
+        raise InputError(f"{output} exists and is no table: choose a name that ends in .csv, .tsv or .xlsx")
+    if output.name == "table.csv" and owner_of(output.parent) == "campaign":
+        raise InputError(f"{output} belongs to `deltaks campaign`: choose another name")
 
 
 def deliver(table: pd.DataFrame, output: Path | None, as_json: bool, summary: dict[str, int]) -> None:
@@ -55,7 +72,7 @@ def deliver(table: pd.DataFrame, output: Path | None, as_json: bool, summary: di
         print_json(summary | ({"output": str(output)} if output else {"table": records(table)}))
         return
     if not output:
-        sys.stdout.buffer.writelines(block.encode() for block in text_lines(table))
+        sys.stdout.buffer.writelines(block.encode(errors="backslashreplace") for block in text_lines(table))
     print(", ".join(f"{name.replace('_', ' ')}: {n}" for name, n in summary.items()), file=sys.stderr)
 
 
@@ -74,21 +91,26 @@ def enumerate_(
     """List the charge-neutral perovskites that the given ions make."""
     from deltaks.screening.enumeration import enumerate_candidates
 
+    guard_table(output, ())
     table = enumerate_candidates(a, b, x, b2, words(family) or ("single", "double"))
     if table.empty:
         raise InputError("no combination of these ions is charge-neutral")
     deliver(table, output, as_json, {"candidates": len(table)})
 
 
-def _screen_files(files: list[Path], models: list[Path], formula_column: str | None) -> pd.DataFrame:
-    from deltaks.screening.chemistry.structures import read_structures, structure_format
+def _screen_files(
+    files: list[Path], models: list[Path], formula_column: str | None, sheet: str | None
+) -> pd.DataFrame:
+    from deltaks.io.structures import TABLES, read_structures, structure_format
     from deltaks.screening.pipeline import screen, screen_structures
     from deltaks.screening.tables.reading import read_table
 
     if len(files) == 1 and not structure_format(files[0]):
-        return screen(read_table(files[0], formula_column), models, formula_column)
-    if not all(map(structure_format, files)):
-        raise InputError("give one table, or any number of structure files (CIF, POSCAR, extxyz)")
+        return screen(read_table(files[0], formula_column, sheet), models, formula_column)
+    if any(path.suffix.lower() in TABLES for path in files):
+        raise InputError("give one table, or any number of structure files")
+    if formula_column or sheet:
+        raise InputError("--formula-column and --sheet are for a table, and these are structure files")
     frames: list[Any] = []
     names: list[str] = []
     for path in files:
@@ -126,21 +148,18 @@ def screen(
     ] = None,
     top: Annotated[int | None, Option(min=1, help="Keep only the best rows that pass the filters.")] = None,
     formula_column: FormulaColumn = None,
+    sheet: Sheet = None,
     as_json: Json = False,
 ) -> None:
     """Predict formation energy, stability and gaps, with 90% intervals. Filters fill the column `passes`."""
-    from deltaks.io.files import refuse_overwrite
     from deltaks.screening.selection import Filters, parse_range, select
 
-    if output:
-        refuse_overwrite(
-            output, [*files, *(model or ()), *(path / "model.safetensors" for path in model or ())]
-        )
+    guard_table(output, files)
     limits = dict(map(parse_range, ranges or ()))
     filters = Filters(
         lead_free, in_domain, max_hull, max_tau, geometric_window, electronegativity_window, limits
     )
-    result = _screen_files(files, model or [], formula_column)
+    result = _screen_files(files, model or [], formula_column, sheet)
     summary = {"rows": len(result), "errors": int((result["error"] != "").sum())}
     summary["in_domain"] = int(result["in_domain"].sum())
     if filters != Filters():
@@ -149,7 +168,7 @@ def screen(
 
 
 def _structures(table: pd.DataFrame, name: str, folder: Path) -> list[Any]:
-    from deltaks.screening.chemistry.structures import read_structures
+    from deltaks.io.structures import read_structures
     from deltaks.screening.tables.columns import column
 
     return [read_structures(folder / str(cell).strip())[0] for cell in column(table, name)]
@@ -169,35 +188,43 @@ def fit(
         str | None, Option(help="A column, such as a DOI, whose rows are held out together.")
     ] = None,
     folds: int = 5,
+    overwrite: Annotated[bool, Option(help="Replace a model of another target.")] = False,
     prune: Annotated[float, Option(help="Drop a descriptor correlated beyond this with another.")] = 0.98,
     compare: Annotated[bool, Option(help="Compare descriptor sets too.")] = True,
     structure_column: Annotated[
         str | None, Option(help="A column of structure files, for that comparison.")
     ] = None,
     formula_column: FormulaColumn = None,
+    sheet: Sheet = None,
     as_json: Json = False,
 ) -> None:
     """Compare regressors on your own table, and save the best for `screen` and `explain`."""
     from deltaks.screening import fitting, reports
     from deltaks.screening.tables import reading
+    from deltaks.screening.tables.columns import plain
 
-    guard_folder(output, reports.FIT_TABLES, file)
-    table = reading.read_table(file, formula_column)
-    result = fitting.fit(
-        table,
-        target,
-        words(model) or fitting.DEFAULT_MODELS,
-        descriptors.lower(),
-        feature or (),
-        group,
-        folds,
-        prune,
-        fitting.COMPARED_SETS if compare else (),
-        _structures(table, structure_column, file.parent) if structure_column else None,
-        formula_column,
-        progress=lambda step: print(f"Cross-validating {step}", file=sys.stderr),
-    )
-    reports.write_fit(result, output)
+    with results_folder(output, "fit", reports.FIT_TABLES, file):
+        earlier = model_header(output / "model.safetensors").get("target", target)
+        if plain(earlier) != plain(target) and not overwrite:
+            raise InputError(
+                f"{output} holds a model of {earlier}: choose another folder, or pass --overwrite"
+            )
+        table = reading.read_table(file, formula_column, sheet)
+        result = fitting.fit(
+            table,
+            target,
+            words(model) or fitting.DEFAULT_MODELS,
+            descriptors.lower(),
+            feature or (),
+            group,
+            folds,
+            prune,
+            fitting.COMPARED_SETS if compare else (),
+            _structures(table, structure_column, file.parent) if structure_column else None,
+            formula_column,
+            progress=lambda step: print(f"Cross-validating {step}", file=sys.stderr),
+        )
+        reports.write_fit(result, output)
     header, left_out = result.model.header, Counter(result.rows.left_out[result.rows.left_out != ""])
     if as_json:
         summary = {"model": header["model"], **header["scores"], "left_out": left_out.total()}
@@ -224,25 +251,26 @@ def explain(
     compound: Annotated[str | None, Option(help="Formula for the waterfall. Default: the first row.")] = None,
     most: Annotated[int, Option(min=1, help="Explain a random sample of at most this many rows.")] = 200,
     formula_column: FormulaColumn = None,
+    sheet: Sheet = None,
     as_json: Json = False,
 ) -> None:
     """Show what drives a prediction: SHAP values as tables and figures."""
     from deltaks.screening import explanation, reports
     from deltaks.screening.tables import candidates, reading
 
-    guard_folder(output, reports.EXPLAIN_TABLES, file)
-    table = reading.read_table(file, formula_column)
-    first, waterfall = 0, None
-    if compound:
-        formulas = [text.strip() for text in candidates.read_sites(table, formula_column)[0]]
-        if compound in formulas:
-            first = formulas.index(compound)
-        else:
-            waterfall = explanation.explain(compound, target, model)
-    result = explanation.explain(table, target, model, most, formula_column, first)
-    if compound and not waterfall and first in result.skipped.index:
-        raise InputError(f"{compound} has no {result.target} to explain: {result.skipped.cause[first]}")
-    reports.write_explanation(result, output, waterfall)
+    with results_folder(output, "explain", reports.EXPLAIN_TABLES, file):
+        table = reading.read_table(file, formula_column, sheet)
+        first, waterfall = 0, None
+        if compound:
+            formulas = [text.strip() for text in candidates.read_sites(table, formula_column)[0]]
+            if compound in formulas:
+                first = formulas.index(compound)
+            else:
+                waterfall = explanation.explain(compound, target, model)
+        result = explanation.explain(table, target, model, most, formula_column, first)
+        if compound and not waterfall and first in result.skipped.index:
+            raise InputError(f"{compound} has no {result.target} to explain: {result.skipped.cause[first]}")
+        reports.write_explanation(result, output, waterfall)
     report_explanation(result, len(table), as_json)
 
 

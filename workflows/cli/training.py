@@ -1,11 +1,15 @@
 """`deltaks label`, `train`, `test` and `iterate`."""
 
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from deltaks.errors import DeltaKSError, InputError
+from deltaks.io.files import refuse_overwrite
+from deltaks.io.folders import claimed, is_empty
+from deltaks.model.catalog import locate
 from deltaks.workflows.cli import options as shared
 from deltaks.workflows.cli import parallel
 from deltaks.workflows.executor import Executor
@@ -55,6 +59,7 @@ def label(
     from deltaks.training.labelling import label_all
     from deltaks.training.labels import LabelStore
 
+    refuse_overwrite(output, files or [])
     structures = [atoms for file in files or [] for atoms in read_structures(file)]
     if generate:
         sites, rng = [_listed(site) for site in (a_site, b_site, x_site)], np.random.default_rng(seed)
@@ -113,22 +118,23 @@ def train(
     from deltaks.workflows import model_report
 
     fitted, held_out = read_labels(labels), read_labels(test) if test else None
-    output.mkdir(parents=True, exist_ok=True)
-    if any(output.iterdir()) and not overwrite:
-        raise InputError(f"{output} is not empty: choose another folder, or pass --overwrite")
     recipe = training.Recipe(rounds, architecture.lower(), schedule=Schedule(**shared.given(steps=steps)))
-    with parallel.running(executor) as runner:
+    with claimed(output, "train"), parallel.running(executor) as runner:
+        if not (is_empty(output) or overwrite):
+            raise InputError(f"{output} is not empty: choose another folder, or pass --overwrite")
         model = training.train(fitted, recipe, device, runner, load_model(start) if start else None)
         save_model(model, output)
+        for name in "errors.json", "parity.png":  # those of the model that this one replaces
+            (output / name).unlink(missing_ok=True)
         model_report.write_card(model, None, output)
         for line in model_report.omissions(model, fitted):
             shared.errors.print(line)
         print(f"{output}: a model of {', '.join(model.description.elements)}, from {len(fitted)} labels")
         evaluation = evaluate(model, held_out, device, runner) if held_out else None
-    if evaluation:
-        model_report.write_errors(evaluation, output)
-        model_report.write_card(model, evaluation, output)
-        print(model_report.error_table(evaluation))
+        if evaluation:
+            model_report.write_errors(evaluation, output)
+            model_report.write_card(model, evaluation, output)
+            print(model_report.error_table(evaluation))
 
 
 @app.command("test")
@@ -150,13 +156,13 @@ def test_model(
     from deltaks.workflows import model_report
 
     loaded, read = load_model(model), read_labels(labels)
-    if output:
-        output.mkdir(parents=True, exist_ok=True)
-    with parallel.running(executor) as runner:
+    # A report may go into its own model's folder, and would replace the card of any other.
+    command = "train" if output and output.resolve() == locate(model).resolve() else "test"
+    with claimed(output, command) if output else nullcontext(), parallel.running(executor) as runner:
         evaluation = evaluate(loaded, read, device, runner)
-    if output:
-        model_report.write_errors(evaluation, output)
-        model_report.write_card(loaded, evaluation, output)
+        if output:
+            model_report.write_errors(evaluation, output)
+            model_report.write_card(loaded, evaluation, output)
     if as_json:
         shared.print_json(evaluation.summary())
     else:

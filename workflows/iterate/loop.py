@@ -14,6 +14,7 @@ from ase.units import GPa
 
 from deltaks.errors import ConvergenceError, DeltaKSError, InputError
 from deltaks.io.files import replacing, write_json, write_whole
+from deltaks.io.folders import claimed, is_empty
 from deltaks.io.structures import read_structures
 from deltaks.jobs import Runner, serial
 from deltaks.model.functional import DeltaModel
@@ -60,6 +61,9 @@ class Iteration:
         self.structures = [atoms for file in config.structures for atoms in read_structures(Path(file))]
         self.given = read_labels(list(map(Path, config.labels))) if config.labels else []
         self._cells(0, int(config.samples))  # refuses bad sites before anything is written
+
+    def _open(self) -> None:
+        config = self.config
         fixed = json.loads(json.dumps({k: v for k, v in asdict(config).items() if k not in MAY_CHANGE}))
         self.state: dict[str, Any] = {"config": fixed, "rounds": [], "failed": {}}
         if self.path.exists():
@@ -68,9 +72,8 @@ class Iteration:
                 raise InputError(
                     f"{self.folder} was started with another {', '.join(changed)}: choose a new folder"
                 )
-        elif self.folder.exists() and any(path.suffix != ".new" for path in self.folder.iterdir()):
+        elif not is_empty(self.folder):
             raise InputError(f"{self.folder} is not empty, and holds no run to resume")
-        self.folder.mkdir(parents=True, exist_ok=True)
         self._save()
 
     def _save(self) -> None:
@@ -176,6 +179,11 @@ class Iteration:
 
     def run(self) -> dict[str, Any]:
         """Returns the rounds, the best one's number, and the cells that got no label."""
+        with claimed(self.folder, "iterate"):
+            self._open()
+            return self._rounds()
+
+    def _rounds(self) -> dict[str, Any]:
         if not (validation := self._validation()):
             raise ConvergenceError(f"no validation cell got a label; {self.path} has the causes")
         rounds, elements = self.state["rounds"], {s for label in validation for s in label.atoms.symbols}

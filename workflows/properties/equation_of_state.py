@@ -14,6 +14,7 @@ from ase.eos import EquationOfState, birchmurnaghan
 from deltaks.crystals.checks import check_structure
 from deltaks.errors import DeltaKSError, InputError, UnfinishedError
 from deltaks.io.files import write_json
+from deltaks.io.folders import resumable
 from deltaks.jobs import Runner, serial
 from deltaks.workflows.parameters import job_key, parameters_for, record
 from deltaks.workflows.properties.relaxation import relax
@@ -118,17 +119,18 @@ def eos(
     recorded, path = record(parameters), Path(store) if store else None
     defining = {name: value for name, value in recorded.items() if name not in ("maxiter", "extrapolate")}
     key = job_key(atoms, defining, relaxed, fmax)
-    points, failed = _stored(path, key), []
-    missing = [scale for scale in wanted if scale not in points]
-    for index, outcome in runner(
-        partial(_point, atoms.copy(), relaxed, fmax, parameters), missing, "Volumes"
-    ):
-        if isinstance(outcome, DeltaKSError):
-            failed.append({"scale": missing[index], "error": str(outcome)})
-            continue
-        points[missing[index]] = outcome
-        if path:
-            write_json(path, {"job": key, "points": list(points.values())})
+    with resumable(path):
+        points, failed = _stored(path, key), []
+        missing = [scale for scale in wanted if scale not in points]
+        for index, outcome in runner(
+            partial(_point, atoms.copy(), relaxed, fmax, parameters), missing, "Volumes"
+        ):
+            if isinstance(outcome, DeltaKSError):
+                failed.append({"scale": missing[index], "error": str(outcome)})
+                continue
+            points[missing[index]] = outcome
+            if path:
+                write_json(path, {"job": key, "points": list(points.values())})
     done = [points[scale] for scale in wanted if scale in points]
     summary = {"points": done, "failed": failed, "relaxed": relaxed, "dispersion": recorded["dispersion"]}
     result = Eos(_fit(Eos(summary)) | summary | {"parameters": recorded})

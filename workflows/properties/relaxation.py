@@ -18,8 +18,11 @@ from deltaks.calculation import strain_between
 from deltaks.calculators import DeltaKS
 from deltaks.crystals.checks import check_structure
 from deltaks.errors import DeltaKSError, InputError, UnfinishedError
+from deltaks.io.files import replacing
+from deltaks.io.folders import resumable
 from deltaks.io.structures import read_structures
 from deltaks.results import gaps
+from deltaks.settings import dispersion_name
 from deltaks.workflows.parameters import job_key, parameters_for, record
 from deltaks.workflows.properties.optimiser import free_energy, next_structure
 
@@ -47,7 +50,8 @@ class Relaxation:
                 name: self.summary["parameters"][name] or "none" for name in ("method", "dispersion")
             }
             for suffix in "cif", "extxyz":
-                ase.io.write(f"{stem}.{suffix}", atoms)
+                with replacing(Path(f"{stem}.{suffix}")) as draft:
+                    ase.io.write(draft, atoms, format=suffix)
 
 
 def largest_force(frame: Atoms) -> float:
@@ -74,7 +78,13 @@ def _stored(trajectory: Path | None, key: str) -> list[Atoms]:
 
 def evaluated(atoms: Atoms, calculator: DeltaKS, key: str = "") -> Atoms:
     frame = atoms.copy()
-    frame.info = {"job": key, "reference_cell": calculator.parameters["reference_cell"]}
+    settings = calculator.settings
+    frame.info = {
+        "job": key,
+        "reference_cell": calculator.parameters["reference_cell"],
+        "method": settings.method.lower(),
+        "dispersion": dispersion_name(settings.dispersion) or "none",
+    }
     names = "energy", "free_energy", "forces", "stress"
     frame.calc = SinglePointCalculator(
         frame, **{name: calculator.get_property(name, atoms) for name in names}
@@ -159,6 +169,14 @@ def relax(
         name: value for name, value in recorded.items() if name not in ("maxiter", "extrapolate", "soc")
     }
     key, path = job_key(atoms, defining, freedom, keep_symmetry), Path(trajectory) if trajectory else None
+    with resumable(path):
+        return _relax(atoms, parameters, recorded, freedom, keep_symmetry, fmax, steps, path, key, report)
+
+
+def _relax(
+    atoms: Atoms, parameters: dict[str, Any], recorded: dict[str, Any], freedom: str, keep_symmetry: bool,
+    fmax: float, steps: int, path: Path | None, key: str, report: Callable[[int, Atoms], None] | None,
+) -> Relaxation:  # fmt: skip
     frames = _stored(path, key)
     current = Atoms(atoms.numbers, atoms.positions, cell=atoms.cell, pbc=True, constraint=atoms.constraints)
     if keep_symmetry:

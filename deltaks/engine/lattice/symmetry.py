@@ -45,10 +45,13 @@ class Operations:
 
     def reduce(self, kpoints: np.ndarray) -> tuple[Operations, np.ndarray, np.ndarray]:
         """The operations that map `kpoints` onto themselves, the irreducible points, and each one's own."""
-        count, turned = len(kpoints), kpoints @ self.rotations
-        forward, backward = match(kpoints, turned), match(kpoints, -turned)
-        kept = (forward < count).all(1)
-        own = np.minimum(forward, backward)[kept].min(0)
+        count = len(kpoints)
+        kept, own = np.zeros(len(self.rotations), bool), np.full(count, count)
+        for some in np.array_split(np.arange(len(kept)), min(len(kept), 1 + count // 2000)):
+            turned = kpoints @ self.rotations[some]
+            forward, backward = match(kpoints, np.stack([turned, -turned]))
+            kept[some] = (forward < count).all(1)
+            own = np.minimum(own, np.minimum(forward, backward)[kept[some]].min(0, initial=count))
         irreducible, own = np.unique(own, return_inverse=True)
         return Operations(self.rotations[kept], self.translations[kept]), irreducible, own
 

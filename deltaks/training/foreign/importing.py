@@ -75,7 +75,8 @@ def import_all(
             yield candidate, None
         else:
             waiting[key] = candidate
-    jobs = list(waiting.values())
+    if jobs := list(waiting.values()):
+        store.check_writable()
     for index, outcome in runner(partial(import_label, settings=settings), jobs, "PBE") if jobs else ():
         if isinstance(outcome, Label):
             store.add(outcome)

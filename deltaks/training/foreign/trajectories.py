@@ -13,7 +13,8 @@ from ase import Atoms
 from ase.stress import full_3x3_to_voigt_6_stress
 
 from deltaks.errors import InputError
-from deltaks.io.structures import _text, read_structures
+from deltaks.io.structures import read_structures
+from deltaks.io.text import read_text, with_plain_lines
 from deltaks.training.foreign import frames
 from deltaks.training.foreign.frames import Frame, Run
 
@@ -42,7 +43,7 @@ def read_trajectory(path: Path, every: int) -> Run:
 
 def _xyz(path: Path, every: int) -> Iterator[tuple[int, Atoms | InputError]]:
     """Frame by frame, since ASE ends a file at an empty line, and loses all frames for one bad one."""
-    lines, start, index = str(_text(path, as_bytes=False).getvalue()).split("\n"), 0, 0
+    lines, start, index = with_plain_lines(read_text(path, 10**9)).split("\n"), 0, 0
     while start < len(lines):
         if not (line := lines[start].strip()) or line.startswith("#"):
             start += 1

@@ -98,3 +98,14 @@ def test_refusals_name_their_cause(text, cause):
 def test_any_text_gives_positive_amounts_or_a_cause(pieces):
     with contextlib.suppress(InputError):
         assert min(parse("".join(pieces), {"x": 0.3}).values()) > 0
+
+
+@pytest.mark.parametrize("text", ["CsMI3", "CsPbX3", "RENiO3", "BaTMO3", "LnFeO3", "Cs2AgMCl6", "MAPbX3"])
+def test_a_placeholder_is_no_element(text):
+    with pytest.raises(InputError, match="is no element"):
+        parse(text)
+
+
+@pytest.mark.parametrize("amount", ["1e-05", "1E-5", "0.1e-04", "1.0e-05"])
+def test_an_amount_as_python_prints_it(amount):
+    assert parse(f"CsPb0.99999Sn{amount}I3") == parse("CsPb0.99999Sn0.00001I3")

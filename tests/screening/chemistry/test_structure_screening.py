@@ -3,9 +3,9 @@ import pytest
 from ase.io import read
 from ase.spacegroup import crystal
 
+from deltaks.io.structures import read_structures
 from deltaks.screening import screen_structures
 from deltaks.screening.chemistry.connectivity import octahedral_species
-from deltaks.screening.chemistry.structures import read_structures
 
 
 def test_connectivity(triclinic):

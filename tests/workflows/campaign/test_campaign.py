@@ -17,12 +17,15 @@ import pandas as pd
 import pytest
 from ase.units import GPa
 
-from deltaks.errors import DeltaKSError, InputError, LostJobError
+from deltaks.errors import DeltaKSError, InputError, LostJobError, NotEnoughMemoryError
 from deltaks.jobs import serial
+from deltaks.model.catalog import locate
 from deltaks.screening import screen
+from deltaks.workflows import build
 from deltaks.workflows.campaign import folder, store
 from deltaks.workflows.campaign.config import read_config
 from deltaks.workflows.campaign.loop import Campaign
+from deltaks.workflows.campaign.phases import Phase
 
 HOSTILE = "=1+1<script>document.title='run'</script>"
 CONFIG = f"""
@@ -191,3 +194,32 @@ def test_the_real_calculation_against_an_equation_of_state():
     assert found["bulk_modulus"] == pytest.approx(curve["bulk_modulus"], abs=1.5 * GPa)
     assert found["hybrid_gap"] == pytest.approx(curve["band_gap"], abs=0.03)
     assert 0.9 < found["hybrid_gap"] - found["hybrid_gap_soc"] < 1.3
+
+
+def test_lack_of_memory_is_tried_again_and_a_failure_meets_no_aim(campaign, tmp_path):
+    def crowded(*_):
+        raise NotEnoughMemoryError("this job needs about 9.0 GB of memory and 1.0 GB is free")
+
+    changes = {"b_site": (), "candidates": ("CsSnI3",), "aim": {}, "finalists": 0}
+    replace(campaign(tmp_path / "run", **changes), compute=crowded).run()
+    assert pd.read_csv(tmp_path / "run/table.csv").meets_aim.tolist() == [False]
+    assert campaign(tmp_path / "run", **changes).run()["meet_aim"] == 1
+
+
+def test_an_alloy_stored_in_a_cell_with_chains_is_computed_again(tmp_path):
+    phase, chains = Phase("CsPbI2Br", "cubic"), build("CsPbI3")
+    chains.symbols[4] = "Br"
+    for atoms, current in (chains, False), (phase.atoms(), True):
+        store.Store(tmp_path / "r.db", "m", {}, print).add(phase, (atoms, {"energy": 0.0}))
+        assert (phase in store.Store(tmp_path / "r.db", "m", {}, print)) == current
+
+
+def test_the_prior_stays_with_a_copy_of_the_shipped_model_and_otherwise_says_why_not(
+    campaign, root, tmp_path
+):
+    changes, said = {"b_site": (), "candidates": ("CsSnI3",), "prior": True}, []
+    for name, model in ("copy", locate(None)), ("other", root / "tests/training/format-1/model"):
+        job = replace(campaign(tmp_path / name, model=str(model), **changes), say=said.append)
+        job.path.mkdir()
+        job._open()
+        assert job.surrogate.prior.empty == bool(said) == (name == "other")

@@ -76,8 +76,10 @@ def test_label_survives_a_kill_and_then_trains_a_model_that_beats_pbe(run, tmp_p
 
     model = tmp_path / "model"
     assert run("train", database, "-o", model, "--steps", 100)[0] == 0
+    ase.io.write(salt, bulk("CsI", "cesiumchloride", 4.65))
+    assert run("label", salt, "-o", database := tmp_path / "held-out.db", *mesh)[0] == 0
     report = json.loads(run("test", database, "--model", model, "-o", tmp_path / "report", "--json")[1])
-    assert report["seen_in_training"] == 3
+    assert report["seen_in_training"] == 0
     assert report["mae"]["delta"]["gap"] < 0.03 < 0.5 < report["mae"]["pbe"]["gap"]
     assert {path.name for path in (tmp_path / "report").iterdir()} == {"errors.json", "parity.png", "card.md"}
     label = read_labels([database])[0]
