@@ -10,6 +10,7 @@ from ase import Atoms
 from ase.data import atomic_numbers
 
 from deltaks.errors import InputError
+from deltaks.training.foreign import sizes
 from deltaks.training.foreign.frames import Frame, Run, in_cell, unnamed_source
 
 
@@ -31,6 +32,13 @@ def read_deepmd(folder: Path, every: int) -> Run:
         raise InputError("it has no type_map.raw, so its elements are unknown")
     if any(folder.glob("set.*/real_atom_types.npy")):
         raise InputError("it is in DeePMD's mixed format: have dpdata write it as deepmd/npy")
+    # dpdata loads every array whole.
+    arrays = [sizes.array_of(path) for path in sorted(folder.glob("set.*/*.npy"))]
+    stored = sum(array.nbytes for array in arrays) or sum(
+        path.stat().st_size for path in folder.glob("*.raw")
+    )
+    if stored > sizes.MOST_TEXT:
+        raise InputError(f"it holds more than {sizes.MOST_TEXT // sizes.MB} MB, the limit for one system")
     data = dpdata.LabeledSystem(str(folder), "deepmd/npy" if any(folder.glob("set.*")) else "deepmd/raw").data
-    frames = [frame_of(data, row) for row in range(0, len(data["coords"]), every)]
+    frames = [frame_of(data, row) for row in sizes.taken(len(data["coords"]), every)]
     return Run(unnamed_source("DeePMD", frames), None, frames)

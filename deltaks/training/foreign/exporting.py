@@ -13,17 +13,18 @@ from ase.stress import voigt_6_to_full_3x3_stress
 from dpdata.format import Format
 
 from deltaks.errors import InputError
-from deltaks.training.foreign.frames import Frame, Run, masked
+from deltaks.training.foreign.frames import Frame, Origin, Run, check_one_method, masked
 from deltaks.training.foreign.functionals import spelled
-from deltaks.training.foreign.reading import read_raw
-from deltaks.training.foreign.trajectories import read_trajectory
-from deltaks.training.labels import OWN_SOURCE, LabelStore, read_labels
+from deltaks.training.foreign.reading import read_raw, reader_of
+from deltaks.training.foreign.trajectories import read_frames, read_trajectory
+from deltaks.training.labels import OWN_SOURCE, Label, LabelStore, read_labels
 
 # Those of dpdata's formats that it writes to disk with energies and forces, and for several compositions.
 FORMATS = (
     "deepmd/npy", "deepmd/raw", "deepmd/hdf5", "deepmd/npy/mixed", "deepmd/hdf5/mixed", "deepmd/lmdb",
     "extxyz", "mace/xyz", "nequip/xyz", "gpumd/xyz", "quip/gap/xyz", "n2p2",
 )  # fmt: skip
+UNSTATED = "a file that does not name its method"
 
 
 @dataclass(frozen=True)
@@ -46,8 +47,11 @@ def export(
     if (format := format.lower()) not in FORMATS:
         raise InputError(f"unknown format '{format}': choose from {', '.join(FORMATS)}")
     _check_output(output, paths, overwrite)
-    runs = [(path, run) for path in {p.resolve(): p for p in paths}.values() for run in _read(path, every)]
-    _check_zeros([run for _, run in runs if run.usable], mix_sources)
+    runs = [(path, _read(path, every)) for path in {p.resolve(): p for p in paths}.values()]
+    origins = {frame.origin for _, run in runs for frame in run.usable}
+    check_one_method(origins, "export each by itself")
+    if not mix_sources:
+        _check_zeros(origins)
     refused = [f"{path}, {cause}" for path, run in runs for cause in run.refusals()]
     frames = [frame for _, run in runs for frame in run.usable]
     if not frames:
@@ -78,23 +82,29 @@ def _check_output(output: Path, inputs: Sequence[Path], overwrite: bool) -> None
             raise InputError(f"{output} holds {entry.name}, which no export wrote, so it is not replaced")
 
 
-def _read(path: Path, every: int) -> list[Run]:
-    """A trajectory's source is empty, because it does not say."""
+def _read(path: Path, every: int) -> Run:
+    """Each frame has its origin. That of our own trajectories has no source."""
     if not path.is_file():
         raise InputError(f"{path}: no such file")
+    reader = reader_of(path)
     if path.suffix == ".db" and LabelStore(path, must_exist=True).database.count("label_format"):
-        groups = defaultdict(list)
-        for index, label in list(enumerate(read_labels([path])))[::every]:
-            result, origin = label.hse06, label.provenance
-            stress = None if np.isnan(result.stress).all() else result.stress
-            corrected = " with corrections" * bool(origin.corrections and not origin.imported)
-            groups[origin.source + corrected, origin.target].append(
-                Frame(index, label.atoms, result.energy, result.forces, stress)
-            )
-        runs = [Run(*origin, frames) for origin, frames in groups.items()]
+        labels = list(enumerate(read_labels([path])))[::every]
+        run = Run("", None, [_frame_of(index, label) for index, label in labels])
+    elif reader in (None, read_trajectory):
+        run = read_raw(path, read_frames, every)
     else:
-        runs = [replace(read_raw(path, read_trajectory, every), source="")]
-    return [replace(run, frames=[_complete(frame) for frame in run.frames]) for run in runs]
+        run = read_raw(path, reader, every)  # type: ignore[arg-type]
+        origin = Origin(run.target, source=run.source)
+        run = replace(run, frames=[replace(frame, origin=origin, bands=None) for frame in run.frames])
+    return replace(run, frames=[_complete(frame) for frame in run.frames])
+
+
+def _frame_of(index: int, label: Label) -> Frame:
+    result, made = label.hse06, label.provenance
+    stress = None if np.isnan(result.stress).all() else result.stress
+    corrections = None if made.imported else made.corrections  # another code's result has none of ours
+    origin = Origin(spelled(made.target), corrections=corrections, source=made.source)
+    return Frame(index, label.atoms, result.energy, result.forces, stress, origin=origin)
 
 
 def _complete(frame: Frame) -> Frame:
@@ -107,17 +117,14 @@ def _complete(frame: Frame) -> Frame:
     return frame
 
 
-def _check_zeros(runs: list[Run], mix_sources: bool) -> None:
-    if len(targets := sorted({spelled(run.target) for run in runs if run.target})) > 1:
+def _check_zeros(origins: set[Origin]) -> None:
+    # A trajectory that names its method and no code is taken to be ours, and so goes with our own labels.
+    ours = min((o.source for o in origins if o.source.startswith(OWN_SOURCE)), default=OWN_SOURCE)
+    names = {origin.source or (ours if origin.functional else UNSTATED) for origin in origins}
+    if len(sources := sorted(names)) > 1:
         raise InputError(
-            f"the frames are of several functionals ({', '.join(targets)}): export each by itself"
-        )
-    # A trajectory is taken to be ours, so it goes with our own labels and with no others.
-    ours = next((run.source for run in runs if run.source.startswith(OWN_SOURCE)), OWN_SOURCE)
-    if len(sources := sorted({run.source or ours for run in runs})) > 1 and not mix_sources:
-        raise InputError(
-            f"the frames come from {len(sources)} sources ('{sources[0]}', '{sources[1]}'), whose zeros of "
-            "energy may differ: export each by itself, or pass --mix-sources"
+            f"the frames come from {len(sources)} sources ('{sources[0]}', '{sources[1]}'), whose methods "
+            "or zeros of energy may differ: export each by itself, or pass --mix-sources"
         )
 
 
@@ -126,10 +133,12 @@ def _systems(frames: list[Frame]) -> dict[str, dpdata.LabeledSystem]:
     elements, groups = np.unique(np.concatenate([frame.atoms.numbers for frame in frames])), defaultdict(list)
     some_stress = any(frame.stress is not None for frame in frames)
     for frame in frames:
-        suffix = "-no-stress" if some_stress and frame.stress is None else ""
-        groups[
-            frame.atoms.get_chemical_formula("metal") + suffix + "-nopbc" * (not frame.atoms.pbc.any())
-        ].append(frame)
+        name = frame.atoms.get_chemical_formula("metal")
+        if some_stress and frame.stress is None:
+            name += "-no-stress"
+        if not frame.atoms.pbc.any():
+            name += "-nopbc"
+        groups[name].append(frame)
     return {name: _system(group, elements) for name, group in groups.items()}
 
 

@@ -17,11 +17,24 @@ from deltaks.training.labels import label_key
 KBAR = GPa / 10
 MOST_ENTROPY = 2e-4  # eV an atom, of T·S
 MOST_PROMOTED = 1e-3  # electrons an atom above the gap, which Gaussian smearing reaches at about that entropy
+SMALLEST_CHARGE = 1e-3  # of a cell, in elementary charges
+CHARGED = "it is charged, and only neutral cells are supported"
 UNCONVERGED = "its electronic steps did not converge"
 TRUNCATED = "the file stops before this step ends: it is truncated, or the run was killed"
 UNFINISHED = "the file has no ending, so only its finished steps are read"
 SPIN_ORBIT = "it is a spin-orbit or non-collinear run, and a Δ-model corrects scalar PBE"
 SPIN_POLARISED = "it is spin-polarised, and only closed shells are supported"
+
+
+@dataclass(frozen=True)
+class Origin:
+    """The method that made a frame. None stands for what is not recorded."""
+
+    functional: str | None = None  # with its dispersion
+    complete: bool = True  # False if it is not known whether there was dispersion
+    model: str | None = None  # of Δ-KS: the hash of its weights
+    corrections: int | None = None  # the edition of deltaks's fixed corrections; 0 for none
+    source: str = ""  # what else tells it from other frames
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +51,7 @@ class Frame:
     virial: np.ndarray | None = None  # stands for the stress until `in_cell` knows the volume
     masked: tuple[str, ...] = ()  # what was left out, and why
     refusal: str = ""  # why nothing of it can be used
+    origin: Origin = Origin()  # for files whose frames may differ in it
 
     @property
     def quantities(self) -> list[str]:
@@ -69,12 +83,35 @@ def by_cause(causes: Iterable[tuple[int, str]]) -> list[str]:
     frames = defaultdict(list)
     for index, cause in causes:
         frames[cause].append(str(index))
-    return [
-        f"frame{'s' * (len(found) > 1)} {', '.join(found[:8])}"
-        + (f" and {len(found) - 8} more" if len(found) > 8 else "")
-        + f": {cause}"
-        for cause, found in frames.items()
-    ]
+    return [f"{_listed(found)}: {cause}" for cause, found in frames.items()]
+
+
+def _listed(indices: list[str]) -> str:
+    if len(indices) == 1:
+        return f"frame {indices[0]}"
+    more = f" and {len(indices) - 8} more" if len(indices) > 8 else ""
+    return f"frames {', '.join(indices[:8])}{more}"
+
+
+def cause_of(error: Exception) -> str:
+    """A library's complaint, as a short line."""
+    return " ".join(f"{type(error).__name__}: {error}"[:200].split())
+
+
+def check_one_method(origins: Iterable[Origin], advice: str) -> None:
+    distinct = set(origins)
+    # Where the dispersion is not known, the rest can still be compared.
+    bare = {origin.functional.partition("+")[0] for origin in distinct if origin.functional}
+    functionals = {origin.functional for origin in distinct if origin.functional and origin.complete}
+    editions = {origin.corrections for origin in distinct if origin.corrections is not None}
+    differences = {
+        "functionals": functionals if len(functionals) > 1 else bare,
+        "Δ-models": {origin.model for origin in distinct if origin.model},
+        "corrections": {f"edition {edition}" if edition else "none" for edition in editions},
+    }
+    for what, names in differences.items():
+        if len(names) > 1:
+            raise InputError(f"the frames are of several {what} ({', '.join(sorted(names))}): {advice}")
 
 
 def unnamed_source(kind: str, frames: list[Frame]) -> str:
@@ -99,7 +136,7 @@ def in_cell(frame: Frame, box: np.ndarray | None = None) -> Frame:
 
 
 def filled_bands(electrons: float, neutral: float) -> int:
-    if abs(electrons - neutral) > 1e-3:
+    if abs(electrons - neutral) > SMALLEST_CHARGE:
         raise InputError(f"the cell is charged: it has {electrons:g} electrons, and its ions {neutral:g}")
     if abs(electrons / 2 - round(electrons / 2)) > 1e-3:
         raise InputError(f"it has {electrons:g} valence electrons, and only closed shells are supported")

@@ -12,6 +12,7 @@ from deltaks.errors import DeltaKSError
 from deltaks.jobs import Runner, serial
 from deltaks.settings import Settings
 from deltaks.training.foreign.frames import Frame, Run
+from deltaks.training.foreign.functionals import spelled
 from deltaks.training.labelling import key_of, provenance_of, result_of
 from deltaks.training.labels import Label, LabelStore, Result, label_key
 
@@ -70,8 +71,12 @@ def import_all(
 ) -> Iterator[tuple[Candidate, Label | DeltaKSError | None]]:
     """Each candidate with its new label, already stored; why it has none; or None if it had one before."""
     waiting: dict[str, Candidate] = {}
+    # A label's key holds its target as it was spelled then, such as PZ for LDA.
+    spellings = {label.provenance.target for label in store.read()}
     for candidate in candidates:
-        if (key := candidate.key(settings)) in waiting or key in store:
+        names = {candidate.target, *(name for name in spellings if spelled(name) == candidate.target)}
+        stored = any(replace(candidate, target=name).key(settings) in store for name in names)
+        if (key := candidate.key(settings)) in waiting or stored:
             yield candidate, None
         else:
             waiting[key] = candidate

@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from deltaks.errors import InputError
-from deltaks.training.foreign import abacus, deepks, deepmd, outcar, trajectories, vasprun
-from deltaks.training.foreign.frames import Run, in_cell, vetted
+from deltaks.training.foreign import abacus, ase_files, deepks, deepmd, outcar, trajectories, vasprun
+from deltaks.training.foreign.frames import Run, cause_of, in_cell, vetted
 from deltaks.training.foreign.functionals import spelled
 from deltaks.training.labels import OWN_SOURCE
 
@@ -59,7 +59,7 @@ def reader_of(path: Path) -> Reader | None:
             return deepks.read_deepks
         return deepmd.read_deepmd if (path / "type.raw").is_file() else None
     name = path.name.lower()
-    if trajectories.XYZ.search(name) or name.endswith(".traj"):
+    if ase_files.XYZ.search(name) or name.endswith(".traj"):
         return trajectories.read_trajectory
     if re.search(r"vasprun.*\.xml" + ZIPPED, name):
         return vasprun.read_vasprun
@@ -97,13 +97,10 @@ def read_raw(path: Path, reader: Reader, every: int) -> Run:
             run = reader(path, every)
     except InputError as error:
         raise InputError(str(error) if str(error).startswith(str(path)) else f"{path}: {error}") from error
-    except MemoryError:
-        raise
-    except Exception as error:  # each library's reader fails in its own way
-        cause = " ".join(f"{type(error).__name__}: {error}".split())
-        raise InputError(f"{path} cannot be read; is it truncated? ({cause})") from error
+    except Exception as error:  # each library's reader fails in its own way, out of memory too
+        raise InputError(f"{path} cannot be read ({cause_of(error)})") from error
     if not run.frames:
-        raise InputError(f"{path} holds no frame; is it truncated?")
+        raise InputError(f"{path} holds no frame")
     return run
 
 
@@ -113,15 +110,23 @@ def read_run(path: Path, choices: Choices | None = None) -> Run:
     if not path.exists() or not (reader := reader_of(path)):
         raise InputError(f"{path} is not {KNOWN}")
     run = read_raw(path, reader, choices.every)
-    found, given = (name and spelled(name) for name in (run.target, choices.target))
-    if not (found or given):
+    target = _target(path, run, choices.target and spelled(choices.target))
+    frames = [in_cell(frame, choices.cell) for frame in run.frames]
+    if any(not frame.refusal and frame.atoms.cell.rank == 0 for frame in frames):
+        raise InputError(f"{path} has no cell: give the one that it was computed in with --box, in Å")
+    source = (choices.source or run.source).strip()
+    return replace(run, source=source, target=target, frames=[vetted(frame) for frame in frames])
+
+
+def _target(path: Path, run: Run, given: str | None) -> str | None:
+    found = run.target and spelled(run.target)
+    if not (found or given) and run.usable:
         raise InputError(
             f"{path} does not say which functional made it: name it with --target, such as HSE06"
         )
     if found and given and found != given:
         raise InputError(f"{path} was computed with {found}, and the target is {given}")
-    frames = [in_cell(frame, choices.cell) for frame in run.frames]
-    if any(not frame.refusal and frame.atoms.cell.rank == 0 for frame in frames):
-        raise InputError(f"{path} has no cell: give the one that it was computed in with --box, in Å")
-    source = (choices.source or run.source).strip()
-    return replace(run, source=source, target=found or given, frames=[vetted(frame) for frame in frames])
+    for partly in {frame.origin.functional for frame in run.usable if not frame.origin.complete}:
+        if given and given.partition("+")[0] != partly:
+            raise InputError(f"{path} was computed with {partly}, and the target is {given}")
+    return found or given

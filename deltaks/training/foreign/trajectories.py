@@ -1,77 +1,94 @@
 """Extended XYZ files and ASE's trajectories, with the names that ASE, MACE, QUIP and GPUMD give results."""
 
-import io
 import re
-from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
-import ase.io
 import numpy as np
 from ase import Atoms
 from ase.stress import full_3x3_to_voigt_6_stress
 
 from deltaks.errors import InputError
-from deltaks.io.structures import read_structures
-from deltaks.io.text import read_text, with_plain_lines
-from deltaks.training.foreign import frames
+from deltaks.training.foreign import frames, sizes, spin
+from deltaks.training.foreign.ase_files import numbered_frames
 from deltaks.training.foreign.frames import Frame, Run
+from deltaks.training.foreign.origins import Origins
 
-XYZ = re.compile(r"\.(ext)?xyz(\.(gz|bz2|xz))?$", re.IGNORECASE)
 NAMES = "energy", "free_energy", "forces?", "stress(es)?", "virials?"
 ASE_UNITS = re.compile(r"(ev|(ev/)?(a|å|ang|angstrom)(\^?3|\*\*3)?)", re.IGNORECASE)
-SMALLEST_MOMENT = 0.01  # bohr magnetons
+TOTAL_CHARGE = re.compile(
+    r"((ref|dft)_)?((total|tot|net|formal|system|cell|mol|molecular)[-_ ]?)?"
+    r"(charge|chrg|q)([-_]?(state|total|tot))?"
+)
+ATOM_CHARGES = re.compile(r"(.*[-_])?charges?|q")
+MOMENTS = re.compile(r"((ref|dft)_)?(total_)?(magmoms?|magnetic_moments?|magneti[sz]ation)")
+MULTIPLICITY = re.compile(r"((total_)?spin|(spin_)?mult(iplicity)?)")  # some write 2S as `spin`, some 2S + 1
+MOST_CHARGE_SUM = 0.05  # partial charges are rounded, and integrated on a grid
 
 
 def read_trajectory(path: Path, every: int) -> Run:
-    steps, stated = [], set()
-    for index, atoms in (
-        _xyz(path, every) if XYZ.search(path.name) else list(enumerate(read_structures(path)))[::every]
-    ):
+    """A file whose frames are all of one method."""
+    run = read_frames(path, every)
+    origins = [frame.origin for frame in run.usable]
+    frames.check_one_method(origins, "split the file")
+    named = next((origin.functional for origin in origins if origin.functional and origin.complete), None)
+    return replace(run, target=named)
+
+
+def read_frames(path: Path, every: int) -> Run:
+    """Each frame has its own origin, and the run has no target."""
+    steps, origins = [], Origins(path)
+    for index, atoms in numbered_frames(path, every):
         try:
             if isinstance(atoms, InputError):
                 raise atoms
-            steps.append(_frame(index, atoms))
-            stated |= {str(value) for key, value in atoms.info.items() if key.lower() in ("functional", "xc")}
+            steps.append(replace(_frame(index, atoms), origin=origins.of(atoms)))
         except InputError as error:
             steps.append(Frame(index, refusal=str(error)))
-    if len(stated) > 1:
-        raise InputError(f"its frames name several functionals ({', '.join(sorted(stated))}): split the file")
-    return Run(frames.unnamed_source("trajectory", steps), stated.pop() if stated else None, steps)
+    return Run(frames.unnamed_source("trajectory", steps), None, steps)
 
 
-def _xyz(path: Path, every: int) -> Iterator[tuple[int, Atoms | InputError]]:
-    """Frame by frame, since ASE ends a file at an empty line, and loses all frames for one bad one."""
-    lines, start, index = with_plain_lines(read_text(path, 10**9)).split("\n"), 0, 0
-    while start < len(lines):
-        if not (line := lines[start].strip()) or line.startswith("#"):
-            start += 1
-            continue
-        if not line.isdecimal():
-            raise InputError(f"line {start + 1} should be a frame's number of atoms, and is '{line[:40]}'")
-        stop = start + int(line) + 2
-        if stop > len(lines) or not lines[stop - 1].strip():
-            yield index, InputError(frames.TRUNCATED)
-        elif index % every == 0:
-            try:
-                yield index, ase.io.read(io.StringIO("\n".join(lines[start:stop]) + "\n"), 0, "extxyz")  # type: ignore[misc]
-            except (ValueError, KeyError, IndexError, OSError) as error:
-                yield index, InputError(f"it cannot be read from line {start + 1} on ({error})")
-        start, index = stop, index + 1
+def _check_neutral(key: str, value: Any) -> None:
+    name = key.lower()
+    total = bool(TOTAL_CHARGE.fullmatch(name)) and np.size(value) == 1
+    if not (total or (ATOM_CHARGES.fullmatch(name) and np.ndim(value) > 0)):
+        return
+    if value is None or (isinstance(value, str) and value.lower() in ("neutral", "none", "")):
+        return
+    try:
+        charges = np.asarray(value, float).squeeze()
+    except (ValueError, TypeError) as error:
+        raise InputError(f"it may be charged: its {key} is not a number") from error
+    if total and not abs(charges) <= frames.SMALLEST_CHARGE:
+        raise InputError(f"{frames.CHARGED} ({key}={charges:g})")
+    if charges.ndim <= 1 and abs(charges.sum()) > MOST_CHARGE_SUM:  # tensors, such as Born's, are no charges
+        raise InputError(f"{frames.CHARGED} (its {key} add up to {charges.sum():.2g})")
+
+
+def _check_value(key: str, value: Any) -> None:
+    name = key.lower()
+    if re.search(r"(^|[-_])units?$", name) and not ASE_UNITS.fullmatch(str(value)):
+        raise InputError(f"it has {key}={value}, and only eV and Å are read")
+    if name == "converged" and not value:
+        raise InputError(frames.UNCONVERGED)
+    if MOMENTS.fullmatch(name) and np.asarray(value).dtype.kind in "iuf":
+        spin.check_moments(value)
+    if MULTIPLICITY.fullmatch(name) and isinstance(value, Real) and value not in (0, 1):
+        raise InputError(f"{frames.SPIN_POLARISED} ({key}={value})")
+    _check_neutral(key, value)
 
 
 def _frame(index: int, atoms: Atoms) -> Frame:
     # The calculator's own results, because `get_forces` would apply the constraints.
     given = {**atoms.info, **atoms.arrays, **(atoms.calc.results if atoms.calc else {})}
-    for key, value in given.items():
-        name = key.lower()
-        if re.search(r"(^|[-_])units?$", name) and not ASE_UNITS.fullmatch(str(value)):
-            raise InputError(f"it has {key}={value}, and only eV and Å are read")
-        if name == "converged" and not value:
-            raise InputError(frames.UNCONVERGED)
-        if name in ("magmom", "magmoms") and np.abs(value).max() > SMALLEST_MOMENT:
-            raise InputError(frames.SPIN_POLARISED)
+    sizes.check_atom_count(len(atoms))
+    for key, value in chain(atoms.info.items(), atoms.arrays.items(), given.items()):
+        _check_value(key, value)
+    for key, value in (atoms.calc.parameters if atoms.calc else {}).items():
+        _check_neutral(key, value)
     if atoms.cell.rank == 0 and "lattice" in (
         lowered := {key.lower(): value for key, value in given.items()}
     ):
@@ -104,7 +121,7 @@ def _result(given: dict[str, Any], name: str, shapes: list[tuple[int, ...]]) -> 
     for key in keys:
         try:
             value = np.asarray(given[key], float)
-        except ValueError as error:
+        except (ValueError, TypeError) as error:
             raise InputError(f"its {key} is '{given[key]}', which is not a number") from error
         values.append(value.reshape(3, 3) if value.shape == (9,) else value)
         if values[-1].shape not in shapes:

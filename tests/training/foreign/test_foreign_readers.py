@@ -3,6 +3,7 @@ import gzip
 import ase.io
 import numpy as np
 import pytest
+from ase.calculators.singlepoint import SinglePointCalculator
 from ase.units import Bohr, Hartree
 from hypothesis import given
 from hypothesis import strategies as st
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 from deltaks.errors import InputError
 from deltaks.training.foreign.bands import MOST_POINTS, Bands
 from deltaks.training.foreign.reading import Choices, find_runs, read_run
+from deltaks.training.foreign.vasp import check_local_moments
 
 HSE06 = Choices(target="hse06")
 
@@ -24,10 +26,24 @@ def assert_holds(frame, atoms):
 
 
 @pytest.mark.parametrize(
-    ("code", "target"), [("outcar", "HSE06"), ("vasprun", "PBEsol"), ("abacus", "HSE06")]
+    ("code", "tags", "target"),
+    [
+        ("outcar", {}, "HSE06"),
+        ("outcar", {"NWRITE": 0}, "HSE06"),
+        ("outcar", {"ISPIN": 2}, "HSE06"),
+        ("outcar", {"ISPIN": 2, "moments": [0, 0], "incar": {"MAGMOM": "3 -3"}}, "HSE06"),
+        ("vasprun", {}, "PBEsol"),
+        ("vasprun", {"ISPIN": 2}, "PBEsol"),
+        ("vasprun", {"ISPIN": 2, "moments": [0, 0], "initial": [3, -3]}, "PBEsol"),
+        ("abacus", {}, "HSE06"),
+        ("abacus", {"nspin": 2}, "HSE06"),
+        ("abacus", {"later": True}, "HSE06"),
+        ("abacus", {"later": True, "nspin": 2, "calculation": "relax"}, "HSE06"),
+        ("abacus", {"later": True, "calculation": "md"}, "HSE06"),
+    ],
 )
-def test_each_code_gives_ases_units_and_signs(code, target, made_up, request):
-    run = read_run(request.getfixturevalue(code)())
+def test_each_code_gives_ases_units_and_signs(code, tags, target, made_up, request):
+    run = read_run(request.getfixturevalue(code)(**tags))
     (frame,) = run.frames
     assert_holds(frame, made_up)
     assert run.target == target and not run.masks()
@@ -52,6 +68,8 @@ def test_unconverged_steps_are_named_and_the_rest_keep_their_own_results(outcar,
         lambda: vasprun([3 if good else 6 for good in flags]),
         lambda: abacus("md", flags),
         lambda: abacus("cell-relax", flags),
+        lambda: abacus("md", flags, later=True),
+        lambda: abacus("cell-relax", flags, later=True),
     ]
     for path in (write() for write in runs):
         run = read_run(path)
@@ -59,6 +77,24 @@ def test_unconverged_steps_are_named_and_the_rest_keep_their_own_results(outcar,
         found = [(frame.index, frame.energy, frame.atoms.positions[0, 0]) for frame in run.usable]
         np.testing.assert_allclose(found, [(0, -6, 0), (2, -8, 0.02), (3, -9, 0.03)], atol=1e-6)
         assert [frame.energy for frame in read_run(path, Choices(every=3)).frames] == [-6, -9]
+
+
+def test_the_source_does_not_depend_on_the_wording(outcar, abacus):
+    assert read_run(outcar()).source == read_run(outcar(NWRITE=0)).source
+    assert read_run(abacus()).source == read_run(abacus(later=True)).source
+
+
+@pytest.mark.parametrize("code", ["outcar", "vasprun"])
+@pytest.mark.parametrize("channels", [1, 2])
+def test_electrons_above_the_gap_are_counted_over_both_channels(code, channels, request):
+    (frame,) = read_run(request.getfixturevalue(code)(ISPIN=channels, spill=1e-4)).frames
+    assert frame.bands.promoted == pytest.approx(2e-4)
+
+
+def test_a_parameter_that_overflows_its_field_costs_nothing(vasprun):
+    path = vasprun(KINTER=123456, ALGO="38")
+    path.write_text(path.read_text().replace(">123456<", ">******<"))
+    assert read_run(path).usable
 
 
 def test_bands_go_only_to_the_step_that_they_belong_to(vasprun):
@@ -105,10 +141,19 @@ def test_smeared_and_metallic_frames_are_refused(outcar, vasprun):
     [
         ("outcar", {"LSORBIT": "T"}, "spin-orbit"),
         ("outcar", {"NELECT": 18}, "charged"),
-        ("vasprun", {"ISPIN": 2}, "spin-polarised"),
+        ("vasprun", {"ISPIN": 2, "splitting": 0.3}, "spin-polarised"),
         ("vasprun", {"NELECT": 14.0}, "charged"),
         ("abacus", {"nspin": 4}, "spin-orbit"),
-        ("abacus", {"nspin": 2}, "spin-polarised"),
+        ("vasprun", {"ISPIN": 2, "moments": [1, -1]}, "spin-polarised"),
+        ("vasprun", {"ISPIN": 2, "initial": [3, -3]}, "antiferromagnet"),
+        ("outcar", {"ISPIN": 2, "splitting": 0.3}, "spin-polarised"),
+        ("outcar", {"ISPIN": 2, "moment": 2, "bands": []}, "spin-polarised"),
+        ("outcar", {"ISPIN": 2, "moments": [1, -1]}, "spin-polarised"),
+        ("outcar", {"ISPIN": 2, "incar": {"MAGMOM": "1*3.0 1*-3.0"}}, "antiferromagnet"),
+        ("outcar", {"NWRITE": 0, "NELECT": 18}, "charged"),
+        ("abacus", {"nspin": 2, "magnetism": 2.8}, "spin-polarised"),
+        ("abacus", {"nspin": 2, "magnetism": 2.8, "later": True}, "spin-polarised"),
+        ("abacus", {"nelec": 18, "later": True}, "charged"),
         ("abacus", {"nelec_delta": 2}, "charged"),
         ("abacus", {"calculation": "nscf"}, "nscf"),
     ],
@@ -116,6 +161,12 @@ def test_smeared_and_metallic_frames_are_refused(outcar, vasprun):
 def test_other_physics_is_refused(code, tags, cause, request):
     with pytest.raises(InputError, match=cause):
         read_run(request.getfixturevalue(code)(**tags))
+
+
+def test_an_antiferromagnet_takes_two_atoms_with_open_shells():
+    check_local_moments(None, None, ["Sr", "Ti", "O", "O", "O"])
+    with pytest.raises(InputError, match="antiferromagnet"):
+        check_local_moments(None, None, ["Ni", "Ni", "O", "O"])
 
 
 def test_the_functional_is_named_as_it_was_run(outcar, abacus):
@@ -154,6 +205,45 @@ def test_deepks_arrays(made_up, tmp_path):
     np.save(tmp_path / "force.npy", np.zeros((3, 2, 3)))
     with pytest.raises(InputError, match="force.npy has the shape"):
         read_run(tmp_path, HSE06)
+
+
+@pytest.mark.parametrize("unit", [b"Angstrom\n", b"\xef\xbb\xbfangstrom\r\n", b"A\nA\n"])
+def test_deepks_in_angstrom_and_with_charges(unit, made_up, tmp_path):
+    virial = -made_up.get_stress(voigt=False) * made_up.get_volume()
+    arrays = {
+        "atom": np.c_[made_up.numbers, made_up.positions],
+        "box": made_up.cell[:],
+        "energy": -6 / Hartree,
+        "force": made_up.get_forces() / Hartree,
+        "stress": virial / Hartree,
+    }
+    for name, values in arrays.items():
+        np.save(tmp_path / f"{name}.npy", [values] * 2)
+    np.save(tmp_path / "charge.npy", [0, -1])
+    (tmp_path / "unit.raw").write_bytes(unit)
+    run = read_run(tmp_path, HSE06)
+    assert_holds(run.frames[0], made_up)
+    assert "frame 1: it is charged" in run.refusals()[0]
+    (tmp_path / "unit.raw").write_text("nm")
+    with pytest.raises(InputError, match="only Bohr and Angstrom"):
+        read_run(tmp_path, HSE06)
+
+
+@pytest.mark.parametrize("suffix", ["extxyz", "traj"])
+def test_charged_frames_are_refused(suffix, made_up, tmp_path):
+    def frame(info=None, initial=None, **results):
+        atoms = made_up.copy()
+        atoms.info |= info or {}
+        atoms.set_initial_charges(initial)
+        atoms.calc = SinglePointCalculator(atoms, **made_up.calc.results, **results)
+        return atoms
+
+    charged = [frame({key: -1}) for key in ("charge", "total_charge", "Net_Charge", "charge_state")]
+    charged += [frame({"charge": "2+"}), frame(initial=[1, 0]), frame(charges=[0.8, 0.2])]
+    neutral = [frame({"charge": 0, "spin": 1}), frame(initial=[1, -1]), frame(charges=[0.801, -0.8])]
+    ase.io.write(path := tmp_path / f"frames.{suffix}", charged + neutral)
+    causes = [frame.refusal for frame in read_run(path, HSE06).frames]
+    assert all("charged" in cause for cause in causes[:7]) and causes[7:] == ["", "", ""]
 
 
 def test_extxyz_under_other_names_with_empty_lines_and_a_cut_end(made_up, tmp_path):

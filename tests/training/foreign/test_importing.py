@@ -1,5 +1,6 @@
 import json
 import pickle
+from dataclasses import replace
 
 import ase.io
 import numpy as np
@@ -56,3 +57,14 @@ def test_a_frame_without_bands_through_a_runner_of_other_processes(made_up, outc
 
     scf, bands = (candidates_of(path, read_run(outcar(ICHARG=mode)))[0] for mode in (2, 11))
     assert scf.key(settings) != bands.key(settings)
+
+
+def test_a_label_stored_under_another_spelling_is_not_computed_again(made_up, root, tmp_path):
+    made_up.info["xc"] = "PZ"
+    ase.io.write(path := tmp_path / "frames.extxyz", made_up)
+    (candidate,) = candidates_of(path, read_run(path, Choices(target="LDA")))
+    store, settings = LabelStore(tmp_path / "labels.db"), Settings(kpts=(1, 1, 1))
+    label = read_labels([root / "data/labels/test.db"])[0]
+    key = replace(candidate, target="PZ").key(settings)
+    store.add(replace(label, key=key, provenance=replace(label.provenance, target="PZ")))
+    assert list(import_all([candidate], settings, store)) == [(candidate, None)]
