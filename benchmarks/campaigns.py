@@ -1,4 +1,4 @@
-"""Figures of campaigns and the halide models: `python benchmarks/campaigns.py [PART…] [--data FOLDER]`.
+"""Figures of campaigns: `python benchmarks/campaigns.py [PART…]`.
 
 Each part is written to results/campaigns.json as it ends. `disk` mounts a small tmpfs, and so needs root.
 """
@@ -23,13 +23,7 @@ import pandas as pd
 import psutil
 from ase import Atoms
 
-from deltaks.screening import screen
-from deltaks.screening.chemistry.sites import assign
-from deltaks.screening.descriptor_sets import describe
 from deltaks.screening.electronic import halides
-from deltaks.screening.estimators import estimator
-from deltaks.screening.evaluation import grouped_folds, out_of_fold
-from deltaks.screening.training import small_models
 from deltaks.training.sampling import disturbed
 from deltaks.workflows.building import build
 from deltaks.workflows.campaign.phases import Phase
@@ -50,50 +44,7 @@ STAND_IN += "[aim]\nhybrid_gap = [1.5, 2.5]\n"
 REAL = 'candidates = ["CsPbI3", "CsSnI3"]\nphases = "cubic"\nprior = false\n'
 
 
-def mae(first: Any, second: Any) -> float:
-    return float(np.abs(first - second).mean())
-
-
-def models(_: Path, __: Path) -> dict[str, Any]:
-    """Ten folds of compounds; and each pair of B ions held out, for which a model has no close relatives."""
-    table, found = halides.computed(), {}
-    for name in "hybrid_gap", "hybrid_gap_soc", "decomposition_energy", "bulk_modulus":
-        y = table[name].dropna()
-        sites, values = assign(y.index), y.to_numpy()
-        x, folds = describe(sites, "halide"), grouped_folds([sites.keys()], 10)
-        metals = grouped_folds([[" ".join(sorted(sites.describe(i)["B"])) for i in range(len(y))]], 10)
-        predicted = out_of_fold(estimator("gaussian-process"), x, values, folds)
-        found[name] = {
-            "rows": len(y),
-            "error": mae(predicted, values),
-            "median": mae(np.median(values), values),
-        }
-        found[name]["new B ions"] = mae(out_of_fold(estimator("gaussian-process"), x, values, metals), values)
-        baseline = screen(y.index)["e_above_hull" if "energy" in name else "band_gap"].to_numpy()
-        known = np.isfinite(baseline)
-        line = np.polyval(np.polyfit(baseline[known], values[known], 1), baseline[known])
-        found[name] |= {"line rows": int(known.sum()), "line": mae(line, values[known])}
-        found[name]["error on those"] = mae(predicted[known], values[known])
-    return found
-
-
-def measured(_: Path, data: Path) -> dict[str, Any]:
-    table = small_models.experimental_gaps(data / "screening")
-    model, predicted = small_models.calibration(table)
-    sites, y = assign(table.formula), table.gap.to_numpy()
-    family, covered = small_models.families(sites), np.isfinite(halides.supported(sites)["hybrid_gap"][0])
-    median = np.array([np.median(y[family != k]) for k in family])
-    found: dict[str, Any] = {"MAPbI3, held out": predicted[table.index.get_loc(assign(["MAPbI3"]).keys()[0])]}
-    for name, rows in ("all", np.ones(len(y), bool)), ("covered by the table", covered):
-        errors = pd.DataFrame({"error": abs(predicted - y), "median": abs(median - y)})[rows]
-        by_family = errors.groupby(family[rows]).mean()
-        found[name] = {"rows": len(errors), "families": len(by_family), **errors.mean().to_dict()}
-        found[name]["over families"] = by_family.mean().to_dict()
-    found["line"] = dict(zip(model.columns[:3], model.arrays["predictor/coefficients"][:3], strict=True))
-    return found | {"MAPbI3, from its computed gaps": halides.table().experimental_gap["MAPbI3"]}
-
-
-def replay(_: Path, __: Path) -> dict[str, Any]:
+def replay(_: Path) -> dict[str, Any]:
     """From no prior, in batches of six: the calculations until eight of the ten best have been computed."""
     table, found = halides.table().dropna(subset="decomposition_energy"), {}
     for name, aim in AIMS.items():
@@ -129,7 +80,7 @@ def _against_plain(home: Path, folder: Path) -> dict[str, Any]:
     }
 
 
-def kills(home: Path, _: Path) -> dict[str, Any]:
+def kills(home: Path) -> dict[str, Any]:
     """A stored job must never start again, so the jobs that start after each kill are looked up."""
     rng, folder, counts, repeats, marks = random.Random(0), home / "killed", Counter[str](), 0, []
     driver = _stand_in(home, folder, 0.3)
@@ -156,7 +107,7 @@ def kills(home: Path, _: Path) -> dict[str, Any]:
     return _against_plain(home, folder) | {"kills": counts, "stored jobs started again": repeats}
 
 
-def disk(home: Path, _: Path) -> dict[str, Any]:
+def disk(home: Path) -> dict[str, Any]:
     """The disk fills in the middle of a round, and has room again after 5 s."""
     (small := home / "small").mkdir()
     subprocess.run(["mount", "-t", "tmpfs", "-o", "size=8m", "tmpfs", small], check=True)
@@ -180,7 +131,7 @@ def _nothing(_: Any) -> tuple[Atoms, dict[str, float]]:
     return Atoms("CsPbI3", cell=[6] * 3, pbc=True), {"energy": 0.0, "hybrid_gap": 1.0}
 
 
-def overhead(home: Path, _: Path) -> dict[str, Any]:
+def overhead(home: Path) -> dict[str, Any]:
     """Jobs that do nothing, through two workers and into the database."""
     phases, memory = [Phase(f"job{i}", "cubic") for i in range(10_000)], {}
     store = Store(home / "results.db", "none", {}, print)
@@ -204,7 +155,7 @@ def _real(home: Path, name: str, *options: str) -> tuple[float, str]:
     return time.perf_counter() - start, (home / name / "table.csv").read_text()
 
 
-def workers(home: Path, _: Path) -> dict[str, Any]:
+def workers(home: Path) -> dict[str, Any]:
     """A real campaign: in one process, and on two workers of a scheduler that share no folder with it."""
     one, table = _real(home, "one")
     (elsewhere := home / "elsewhere").mkdir()
@@ -227,7 +178,7 @@ def workers(home: Path, _: Path) -> dict[str, Any]:
     return found | {"processor seconds in jobs": [sum(part) for part in seconds]}
 
 
-def scaling(_: Path, __: Path) -> dict[str, Any]:
+def scaling(_: Path) -> dict[str, Any]:
     """40 SCFs in this process and on two local workers, once each has run one."""
     rng, found = np.random.default_rng(0), {}
     cells = [disturbed(build("CsPbBr3"), rng, 0.05, 0.01) for _ in range(40)]
@@ -240,16 +191,15 @@ def scaling(_: Path, __: Path) -> dict[str, Any]:
     return found
 
 
-PARTS = {part.__name__: part for part in (models, measured, replay, kills, disk, overhead, workers, scaling)}
+PARTS = {part.__name__: part for part in (replay, kills, disk, overhead, workers, scaling)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(PARTS))
-    parser.add_argument("--data", type=Path, default=HERE.parents[1] / "shared" / "data")
     arguments = parser.parse_args()
     for name in arguments.parts:
         with TemporaryDirectory() as scratch:
-            found = PARTS[name](Path(scratch), arguments.data)
+            found = PARTS[name](Path(scratch))
         print(name, json.dumps(found))
         before = json.loads(RESULTS.read_bytes()) if RESULTS.exists() else {}
         RESULTS.write_text(json.dumps(before | {name: found}, indent=1) + "\n", encoding="utf-8")

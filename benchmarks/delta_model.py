@@ -77,11 +77,20 @@ def sets(runner: Runner, _: Path) -> dict[str, Any]:
     files = {path.stem: stored(path.stem) for path in sorted((ROOT / "data/labels").glob("test*.db"))}
     model, labels = load_model(None), [label for group in files.values() for label in group]
     on = _evaluator(model, labels, runner)
-    model_report.write_errors(on(labels), card := ROOT / "deltaks/model/shipped/default")
-    model_report.write_card(model, on(labels), card)
     files["all"], paper = labels, files["test-eighteen"] + files["test-phases"] + files["test-mixed"]
     files |= {"paper's": paper, "paper's, but for cubic inorganic": [l for l in paper if len(l.atoms) > 5]}
+    trained = {frozenset(label.atoms.symbols) for label in stored("train")}
+    files["new sets of elements"] = [
+        label for label in labels if frozenset(label.atoms.symbols) not in trained
+    ]
+    files["trained sets of elements"] = [
+        label for label in labels if frozenset(label.atoms.symbols) in trained
+    ]
     found = {name: figures(on(group)) for name, group in files.items()}
+    model_report.write_errors(
+        on(files["new sets of elements"]), card := ROOT / "deltaks/model/shipped/default"
+    )
+    model_report.write_card(model, on(files["new sets of elements"]), card)
     return found | {
         "decomposition": decomposition_errors(on(files["test-lead-free"]), on(files["test-products"]))
     }

@@ -1,7 +1,8 @@
-"""The figures of docs/properties.md, into results/properties.json.
+"""The figures of docs/benchmarks/workflows.md, into results/properties.json.
 
 With no argument, it runs each row that is missing or was run with another model. Named rows run in any case.
 HSE06's values are kept in results/properties_hse06.json, and are computed only where they are missing.
+Rows that compare with it leave out the fixed corrections, which both sides share.
 """
 
 import argparse
@@ -49,7 +50,7 @@ def best_method(atoms: Atoms) -> str:
 
 
 def gaps(atoms: Atoms, kpts: Any, method: str) -> dict[str, float]:
-    calculator = DeltaKS(method=method, kpts=kpts)
+    calculator = DeltaKS(method=method, kpts=kpts, corrections=False)
     return {name: calculator.get_property(name, atoms) for name in ("band_gap", "band_gap_soc")}
 
 
@@ -69,7 +70,7 @@ def gpaw() -> Rows:
 
 def _bands(name: str, method: str) -> dict[str, Any]:
     atoms, found = cubic(name), {}
-    atoms.calc = DeltaKS(method=method)
+    atoms.calc = DeltaKS(method=method, corrections=False)
     atoms.get_potential_energy()
     path, calculation = atoms.cell.bandpath(npoints=40), atoms.calc.calculation
     for label, spectrum in ("scalar", calculation.scalar), ("soc", calculation.spinor):
@@ -99,7 +100,7 @@ def band_errors() -> Rows:
 
 def _eos(name: str, method: str) -> dict[str, Any]:
     # HSE06's D3 differs from PBE's, so the comparison is of the methods as users run them.
-    found = eos(cubic(name), np.linspace(0.9, 1.1, 5), "none", method=method)
+    found = eos(cubic(name), np.linspace(0.9, 1.1, 5), "none", method=method, corrections=False)
     fit = found.summary
     return {
         "a": fit["lattice_constants"][0],

@@ -1,155 +1,229 @@
-"""Accuracy of the screening models on formulas held out of every stage, beside simple baselines.
+"""Accuracy of the screening models on compounds and families that they never saw, beside simple baselines.
 
 Usage: python benchmarks/screening_accuracy.py DATA [SECTION ...]
+Each section goes to results/screening.json as it ends. The folders `gaps` and `response` lie beside DATA.
 """
 
+import json
 import sys
 from functools import cache
 from pathlib import Path
+from typing import Any
 
+import ase.io
 import numpy as np
 import pandas as pd
 
+from deltaks.io.files import write_json
 from deltaks.screening import assign, describe, estimator, screen, shipped
+from deltaks.screening.chemistry.connectivity import octahedral_species
+from deltaks.screening.chemistry.sites import Sites, X
+from deltaks.screening.electronic import halides
 from deltaks.screening.energetics.model import Energetics
-from deltaks.screening.energetics.network import TARGETS
+from deltaks.screening.energetics.network import OVERALL, TARGETS
+from deltaks.screening.evaluation import grouped_folds, hashed_fold
 from deltaks.screening.learning import intervals
-from deltaks.screening.training import datasets, geometry, release, site_network
-from deltaks.screening.training.datasets import CALIBRATION_FOLD, TEST_FOLD
+from deltaks.screening.species import FIRST_ORGANIC, SYMBOLS
+from deltaks.screening.training import calibration, datasets, geometry, measured_gaps, release, site_network
 
-FOLDER = Path(sys.argv[1])
-DATA = datasets.load(FOLDER)
-TRAINING = DATA.without_folds(TEST_FOLD, CALIBRATION_FOLD)
-TRAIN = release.labelled(TRAINING, *range(10)).query("source == 'mp'")
+FOLDER, RESULTS = Path(sys.argv[1]), Path(__file__).with_name("results") / "screening.json"
+Figures = dict[str, Any]
 
 
 @cache
-def model() -> Energetics:
-    return release.calibrated(release.uncalibrated(TRAINING), release.labelled(DATA, CALIBRATION_FOLD))
+def twin() -> tuple[datasets.Data, datasets.Data, pd.DataFrame, Energetics]:
+    """All the data, the part that the twin of the shipped networks saw, the rest, and that twin.
 
-
-def subsets(rows: pd.DataFrame) -> dict[str, np.ndarray]:
-    cubic = (rows.family == "A2BBX6") & (rows.space_group == "Fm-3m")
-    masks = {"all": rows.source == "mp", "cubic A2BB'X6": cubic}
-    masks["its halides with a gap"] = cubic & rows.anion.isin(["F", "Cl", "Br", "I"]) & (rows.band_gap > 0)
-    masks |= {"ABX3": rows.family == "ABX3", "A2BX6": rows.family == "A2BX6"}
-    return {name: mask.to_numpy() for name, mask in masks.items()}
-
-
-def forest(train: pd.DataFrame, test: pd.DataFrame, target: str) -> np.ndarray:
-    x, x_test = (describe(assign(rows.atoms), "site") for rows in (train, test))
-    return estimator("random-forest").fit(x, train[target]).predict(x_test)
-
-
-def formulas() -> None:
-    rows = release.labelled(DATA, TEST_FOLD)
-    prediction = model().predict(assign(rows.atoms))
-    print(f"{len(TRAIN)} training formulas; {np.isnan(prediction.values[:, 0]).sum()} test rows withheld")
-    print(f"the cell classifier is right on {DATA.labeller_accuracy:.1%} of non-cubic structures")
-    lines = []
-    for t, target in enumerate(TARGETS):
-        y, width, baseline = rows[target].to_numpy(), prediction.half_width[:, t], forest(TRAIN, rows, target)
-        error = np.abs(prediction.values[:, t] - y)
-        for name, mask in subsets(rows).items():
-            if (mask := mask & ~np.isnan(error)).any():
-                line = {"target": target, "rows": name, "n": mask.sum(), "mae": error[mask].mean()}
-                line |= {
-                    "forest": np.abs(baseline - y)[mask].mean(),
-                    "median": np.abs(TRAIN[target].median() - y)[mask].mean(),
-                }
-                lines.append(
-                    line | {"coverage": (error <= width)[mask].mean(), "half_width": np.median(width[mask])}
-                )
-        if target == "e_above_hull":
-            ranked = pd.DataFrame(
-                {"site network": prediction.values[:, t], "forest": baseline, "high": width, "y": y}
-            ).dropna()
-            for name in ("site network", "forest"):
-                top = ranked.sort_values([name, "high"]).y[:50]
-                print(
-                    f"top 50 by {name}: {(top <= 0.025).mean():.0%} within 25 meV/atom,",
-                    f"{(top == 0).mean():.0%} on the hull",
-                )
-            print(f"any row: {(ranked.y <= 0.025).mean():.0%}, {(ranked.y == 0).mean():.0%}")
-    print(pd.DataFrame(lines).round(3).to_string(index=False))
-    rivals = (
-        site_network.examples(DATA.entries)
-        .query("fold == @TEST_FOLD")
-        .dropna(subset="other_polymorph_probability")
-    )
-    guess, truth = (
-        model().predict(assign(rivals.atoms)).other_polymorph > 0.5,
-        rivals.other_polymorph_probability > 0,
-    )
-    print(
-        f"another polymorph is lower: {(guess == truth).mean():.1%} right of {len(truth)},",
-        f"always-no {1 - truth.mean():.1%}",
+    The rest is in five `part`s, by family. Each is scored with intervals from the other four.
+    """
+    data = datasets.load(FOLDER)
+    training, rows = calibration.split(data)
+    model = release.uncalibrated(training)
+    rows = rows[model.withheld(assign(rows.atoms)) == ""]
+    return (
+        data,
+        training,
+        rows.assign(part=rows.b_ions.map(lambda name: hashed_fold(f"part {name}", 5))),
+        model,
     )
 
 
-def student() -> None:
-    """The second paper's CNN on the same ABX3 rows, alone and with the double perovskites as well."""
-    test = release.labelled(DATA, TEST_FOLD).query("family == 'ABX3'")
-    for name, train in (("ABX3 rows", TRAIN.query("family == 'ABX3'")), ("all rows", TRAIN)):
-        x, x_test = (describe(assign(rows.atoms), "magpie") for rows in (train, test))
-        predicted = estimator("cnn").fit(x, train.formation_energy).predict(x_test)
-        print(f"CNN trained on {name}: ABX3 MAE {np.abs(predicted - test.formation_energy).mean():.3f}")
+def classes(sites: Sites) -> dict[str, np.ndarray]:
+    def share(anions: str) -> np.ndarray:
+        return sites.mean(np.isin(sites.species, [SYMBOLS.index(x) for x in anions.split()]).astype(float), X)
+
+    found = {"oxides": "O", "fluorides": "F", "chlorides": "Cl", "bromides and iodides": "Br I"}
+    found = {name: share(anions) > 0.5 for name, anions in (found | {"chalcogenides": "S Se Te"}).items()}
+    found["organic"] = (sites.species >= FIRST_ORGANIC).any(axis=1)
+    repeated = (np.diff(sites.site) == 0) & (np.diff(sites.charge.round()) == 0) & (sites.amount[:, 1:] > 0)
+    return {"all": sites.valid} | found | {"alloys": repeated.any(axis=1)}
 
 
-def elements() -> None:
-    """One network, without any perovskite of the element. Its binary and ternary competitors stay."""
-    rows = release.labelled(DATA, *range(10)).query("source == 'mp'")
-    for element in ("Rb", "Sr", "Ag", "In", "Bi", "Sn", "Ti", "Br"):
-        holds = DATA.entries.atoms.map(lambda atoms, element=element: element in atoms)
-        hull, ensemble = site_network.train(DATA.without(DATA.entries.key[holds]), 1, 40)
-        test, train = rows[holds[rows.index]], rows[~holds[rows.index]]
-        errors = np.abs(
-            ensemble.predict(site_network.describe(test, hull))[0][:, :3] - test[list(TARGETS)]
-        ).mean()
-        baseline = np.abs(forest(train, test, "formation_energy") - test.formation_energy).mean()
-        print(element, len(test), errors.round(3).to_dict(), f"forest's formation_energy {baseline:.3f}")
+def by_class(errors: pd.DataFrame, masks: dict[str, np.ndarray]) -> Figures:
+    """`errors` has our `error`, its interval's `half-width`, and each baseline's error."""
+    errors = errors.abs().assign(covered=errors.error.abs() <= errors["half-width"])
+    found = {}
+    for name, mask in masks.items():
+        if len(own := errors[mask].dropna(subset="error")):
+            found[name] = {
+                "rows": len(own),
+                **own.mean().round(4),
+                "half-width": round(own["half-width"].median(), 4),
+            }
+    return found
 
 
-def structures() -> None:
-    weights = geometry.train(TRAINING, model().hull, model().ensemble)
-    weights = release.calibrated_geometry(DATA, model(), weights, CALIBRATION_FOLD)
-    rows, values, signs = release.predict_structures(DATA, model(), weights, TEST_FOLD)
-    y, formula = rows[list(TARGETS)].to_numpy(), model().predict(assign(rows.atoms)).values
-    widths = np.column_stack([intervals.half_width(w, signs) for w in weights["widths"]])
-    print(
-        len(rows),
-        "structures: MAE",
-        np.abs(values - y).mean(axis=0).round(3),
-        "formula alone",
-        np.abs(formula - y).mean(axis=0).round(3),
+def forest_inputs(rows: pd.DataFrame, model: Energetics) -> pd.DataFrame:
+    """The `full` descriptors, the competing phases' energy and the database, as the networks have."""
+    competing = site_network.describe(rows, model.hull)[:, -len(OVERALL)]
+    return describe(assign(rows.atoms), "full").assign(
+        competing=competing, oqmd=(rows.source == "oqmd").to_numpy(float)
     )
-    print("coverage", (np.abs(values - y) <= widths).mean(axis=0).round(3))
+
+
+def databases() -> Figures:
+    _, training, rows, model = twin()
+    sites, widths = assign(rows.atoms), np.zeros((len(rows), 3))
+    for own in (rows.part.to_numpy() == part for part in range(5)):
+        widths[own] = calibration.calibrated(model, rows[~own]).predict(sites[own]).half_width
+    values, examples, found = model.predict(sites).values, site_network.examples(training.entries), {}
+    x, x_test, new = forest_inputs(examples, model), forest_inputs(rows, model), rows.new_family.to_numpy()
+    cubic = ((rows.family == "A2BBX6") & (rows.space_group == "Fm-3m")).to_numpy()
+    masks = {
+        f"new B ions, {name}": new & mask for name, mask in (classes(sites) | {"cubic double": cubic}).items()
+    }
+    masks |= {"known B ions, all": ~new, "known B ions, cubic double": ~new & cubic}
+    for column, target in enumerate(TARGETS):
+        known, y = examples[target].notna().to_numpy(), rows[target].to_numpy()
+        forest = estimator("random-forest").fit(x[known], examples[target][known]).predict(x_test)
+        errors = {"error": values[:, column] - y, "half-width": widths[:, column], "forest": forest - y}
+        errors["median"] = examples[target][examples.source == "mp"].median() - y
+        found[target] = by_class(pd.DataFrame(errors), masks)
+    return found | {"training rows": len(examples)}
+
+
+def structures() -> Figures:
+    data, training, held_out, model = twin()
+    model, weights = (
+        calibration.calibrated(model, held_out),
+        geometry.train(training, model.hull, model.ensemble),
+    )
+    weights["widths"] = calibration.structure_widths(data, model, weights, held_out[held_out.part < 2])
+    rows, values, signs = calibration.predict_structures(data, model, weights, held_out[held_out.part >= 2])
+    y, formula = rows[list(TARGETS)].to_numpy(), model.predict(assign(rows.atoms)).values
+    found: Figures = {}
+    for column, target in enumerate(TARGETS):
+        errors = {"error": (values - y)[:, column], "formula alone": (formula - y)[:, column]}
+        errors["half-width"] = intervals.half_width(weights["widths"][column], signs)
+        found[target] = by_class(pd.DataFrame(errors), {"all": np.ones(len(y), bool)})
     key, volume = (
         rows.key.to_numpy(object),
-        np.array([DATA.frames[i].get_volume() / len(DATA.frames[i]) for i in rows.frame]),
+        np.array([data.frames[i].get_volume() / len(data.frames[i]) for i in rows.frame]),
     )
     pairs = (key[:, None] == key) & (y[:, 0, None] - y[:, 0] > 0.01)
-    for name, guess in (("the network", values[:, 0]), ("denser is lower", volume)):
-        print(f"{pairs.sum()} polymorph pairs, {name}: {(guess[:, None] > guess)[pairs].mean():.1%} in order")
+    in_order = {
+        name: (g[:, None] > g)[pairs].mean() for name, g in (("network", values[:, 0]), ("denser", volume))
+    }
+    return found | {"polymorph pairs": {"pairs": pairs.sum(), **in_order}}
 
 
-def bartel() -> None:
-    for name, rows in (
-        ("ABX3 test rows", pd.read_csv(FOLDER / "bartel_abx3.csv").query("not is_train")),
-        ("A2BB'X6", pd.read_csv(FOLDER / "bartel_a2bbx6.csv")),
-    ):
-        result, truth = screen(rows.formula), rows.is_perovskite.to_numpy()
-        guesses = {"probability": result.perovskite_probability > 0.5, "Bartel's own": rows.tau_pred}
-        for method, guess in (guesses | {"Goldschmidt": rows.t_pred, "always yes": truth | True}).items():
-            right = np.asarray(guess) == truth
-            balanced = (right[truth].mean() + right[~truth].mean()) / 2
-            print(f"{name} ({len(rows)}), {method}: {right.mean():.1%}, balanced {balanced:.1%}")
-    for name, gap in shipped.gap_models().items():
-        print(name, gap.header["scores"])
+def mixtures() -> Figures:
+    """The shipped model on compounds that need spectators, beside the plain mean of their charged members."""
+    data, model = datasets.load(FOLDER), shipped.energetics()
+    oxides = [
+        a
+        for a in ase.io.read(FOLDER.with_name("response") / "oxides_dfpt.extxyz.gz", ":")
+        if len(set(a.numbers)) > 3
+    ]
+    oxides = [atoms for atoms in oxides if octahedral_species(atoms, {"O"})]
+    sites, gaps = (
+        assign([atoms.symbols.formula.count() for atoms in oxides]),
+        np.array([a.info["gap"] for a in oxides]),
+    )
+    rows, found = calibration.complex_perovskites(model, data), {}
+    for column, own, y in (2, sites, gaps), (0, assign(rows.atoms), rows.formation_energy.to_numpy()):
+        ours, plain = model.predict(own), model.predict(own, spectators=False)
+        errors = {"error": ours.values[:, column] - y, "half-width": ours.half_width[:, column]}
+        errors["without spectators"] = plain.values[:, column] - y
+        found[TARGETS[column]] = by_class(pd.DataFrame(errors), {"all": ours.with_spectators})
+    return found
 
+
+def computed_halides() -> Figures:
+    """The whole fit, intervals included, is made again without each fold."""
+    table, found = halides.computed(), {}
+    for name in halides.COLUMNS:
+        y = table[name].dropna()
+        sites = assign(y.index)
+        x = describe(sites, "halide")[["screened e_above_hull" if "energy" in name else "screened band_gap"]]
+        x = x.fillna(x.median())
+        for held_out, labels in ("new B ions", sites.families()), ("known B ions", sites.keys()):
+            folds, errors = (
+                grouped_folds([labels], 5),
+                pd.DataFrame(np.nan, range(len(y)), ["error", "half-width", "line", "median"]),
+            )
+            for held in (folds == fold for fold in range(5)):
+                own = halides.regressor(y[~held], refit=True).checked_estimate(sites[held])
+                line = np.polyval(np.polyfit(x[~held].iloc[:, 0], y[~held], 1), x[held].iloc[:, 0])
+                truth = y[held].to_numpy()
+                errors[held] = np.column_stack(
+                    [own.value - truth, own.high - own.value, line - truth, y[~held].median() - truth]
+                )
+            found[f"{name}, {held_out}"] = by_class(errors, classes(sites))
+    return found
+
+
+def measured() -> Figures:
+    """With at most eight compositions of a family. Each fold's interval is sized on the other folds."""
+    table, found = measured_gaps.reports(FOLDER, FOLDER.with_name("gaps")), {}
+    lines = None, measured_gaps.semilocal_line(FOLDER.with_name("gaps"), table.index.to_numpy())
+    parts = []
+    for (rows, x), line in zip(measured_gaps.starts(table), lines, strict=True):
+        held = measured_gaps.held_out(rows, x, line, by_family=True)
+        held = measured_gaps.balanced(held.assign(computed=pd.Series(x.iloc[:, 0].to_numpy(), rows.index)))
+        factors = {fold: measured_gaps.factor(held[held.fold != fold]) for fold in set(held.fold)}
+        medians = {fold: held.gap[held.fold != fold].median() for fold in factors}
+        held = held.assign(width=held.sd * held.fold.map(factors), median=held.fold.map(medians))
+        parts.append(held[~held.index.isin(measured_gaps.starts(table)[0][0].index)] if parts else held)
+    rows = pd.concat(parts)
+    errors = {
+        name: rows[column] - rows.gap
+        for name, column in (("error", "predicted"), ("computed gap", "computed"), ("median", "median"))
+    }
+    errors = pd.DataFrame(errors | {"half-width": rows.width})
+    found = by_class(errors, classes(assign(rows.formula)))
+    missed = rows[(errors.error.abs() > rows.width) & (rows.independent >= measured_gaps.ENOUGH)]
+    return found | {
+        "families": rows.family.nunique(),
+        "missed, with several reports": missed.formula.tolist(),
+    }
+
+
+def bartel() -> Figures:
+    found = {}
+    tables = (
+        pd.read_csv(FOLDER / "bartel_abx3.csv").query("not is_train"),
+        pd.read_csv(FOLDER / "bartel_a2bbx6.csv"),
+    )
+    for name, rows in zip(("ABX3 test rows", "A2BB'X6"), tables, strict=True):
+        truth = rows.is_perovskite.to_numpy()
+        guesses = {
+            "probability": screen(rows.formula).perovskite_probability > 0.5,
+            "Bartel's own": rows.tau_pred,
+        }
+        guesses |= {"Goldschmidt": rows.t_pred, "always yes": truth | True}
+        found[name] = {"rows": len(rows)} | {
+            method: np.mean(guess == truth) for method, guess in guesses.items()
+        }
+    return found
+
+
+SECTIONS = {
+    own.__name__: own for own in (databases, structures, mixtures, computed_halides, measured, bartel)
+}
 
 if __name__ == "__main__":
-    sections = {section.__name__: section for section in (formulas, student, elements, structures, bartel)}
-    for name in sys.argv[2:] or sections:
-        print(f"\n# {name}", flush=True)
-        sections[name]()
+    for section in sys.argv[2:] or SECTIONS:
+        figures = SECTIONS[section]()
+        results = json.loads(RESULTS.read_bytes()) if RESULTS.exists() else {}
+        write_json(RESULTS, results | {section: figures}, indent=1)

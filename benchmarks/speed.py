@@ -1,6 +1,6 @@
 """Times deltaks beside its peers, on the same cells, k-points and cores. Writes docs/speed's table and plot.
 
-Each group of rows is measured in one go and saved, so a run can be split. All of them take about an hour.
+Each group of rows is measured in one go and saved, so a run can be split. All of them take about 20 minutes.
 """
 
 import argparse
@@ -13,14 +13,15 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from abacus import write_job
+import numpy as np
+from abacus import read_results, write_job
 from cells import timed_cell
 from speed_report import write_report
 
 HERE = Path(__file__).parent
 RESULTS = HERE / "results" / "speed.json"
-SIZES = "CsPbI3", "CsPbI3/20", "CsPbI3/40", "CsPbI3/80"
-UNTUNED = "CsPbI3/thin", "CsPbI3/triclinic"
+SIZES = "CsPbI3", "CsPbI3/20", "CsPbI3/40"
+UNTUNED = ("CsPbI3/triclinic",)
 Rows = Iterator[tuple[str, dict]]
 
 
@@ -30,10 +31,10 @@ def threads(count: int) -> dict[str, str]:
     )
 
 
-def job(*words: str, python: Path | str = sys.executable, cores: int | None = None) -> dict:
+def job(*words: str, cores: int | None = None) -> dict:
     """A job's results, with the time of its whole `process`: processor time if it has one core."""
     clock = (lambda: sum(os.times()[2:4])) if cores == 1 else time.perf_counter
-    command, start = [python, HERE / "speed_jobs.py", *words], clock()
+    command, start = [sys.executable, HERE / "speed_jobs.py", *words], clock()
     output = subprocess.check_output(command, env=threads(cores or arguments.cores))
     return json.loads(output) | {"process": clock() - start}
 
@@ -53,32 +54,27 @@ def abacus() -> Rows:
                 [programs / "mpirun", "-n", str(arguments.cores), programs / "abacus"],
             )
             assert b"TOTAL-STRESS" in subprocess.check_output(command, cwd=folder, env=threads(1))
-            seconds = time.perf_counter() - start
-        yield name, {"peer": {"process": seconds}, "ours": job("ours", name, "delta")}
-
-
-def gpaw() -> Rows:
-    """With our PBE, since the shipped model lacks Ag and Bi."""
-    for name in "MAPbI3", "Cs2AgBiBr6", "MAPbI3/48":
-        peer = job("gpaw", name, python=arguments.gpaw / "bin" / "python", cores=1)
-        yield name, {"peer": peer, "ours": job("ours", name, "pbe", cores=1)}
+            seconds, theirs = time.perf_counter() - start, read_results(timed_cell(name)[0], Path(folder))
+        pbe = job("results", name)
+        differences = {key: float(np.abs(np.subtract(pbe[key], theirs[key])).mean()) for key in theirs}
+        yield (
+            name,
+            {"peer": {"process": seconds}, "ours": job("ours", name, "delta"), "differences": differences},
+        )
 
 
 def stock() -> Rows:
-    for method, peer in job("stock", cores=1).items():
-        if method != "process":
-            yield method, {"peer": peer, "ours": median("ours", "CsPbI3", method, "stock", cores=1)}
+    """Multigrid is PySCF's fastest SCF, but has no forces or stress with k-points."""
+    for way, mesh in ("multigrid", "stock, SCF alone"), ("fft", "stock"):
+        yield (
+            way,
+            {"peer": job("stock", way, cores=1), "ours": median("ours", "CsPbI3", "pbe", mesh, cores=1)},
+        )
 
 
 def labels() -> Rows:
     for name in "CsPbI3", "MAPbI3":
-        yield (
-            name,
-            {
-                "peer": job("label", name, python=arguments.before, cores=1),
-                "ours": job("label", name, cores=1),
-            },
-        )
+        yield name, job("label", name, cores=1)
 
 
 def overhead() -> Rows:
@@ -113,16 +109,14 @@ def others() -> Rows:
     yield "start", {"first step": first - start, "process": time.perf_counter() - start}
 
 
-GROUPS = {group.__name__: group for group in (abacus, gpaw, stock, labels, overhead, steps, others)}
+GROUPS = {group.__name__: group for group in (abacus, stock, labels, overhead, steps, others)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("groups", nargs="*", metavar=" ".join(GROUPS))
     parser.add_argument("--abacus", type=Path, help="the prefix that ABACUS and its mpirun are installed in")
     parser.add_argument("--abacus-job", type=Path, help="a folder with its INPUT, potentials and orbitals")
-    parser.add_argument("--gpaw", type=Path, help="the prefix of GPAW's Python")
-    parser.add_argument("--before", type=Path, help="a Python that has deltaks 0.1.0")
-    parser.add_argument("--cores", type=int, default=2, help="GPAW, stock PySCF and labels always get one")
+    parser.add_argument("--cores", type=int, default=2, help="stock PySCF and labels always get one")
     arguments = parser.parse_args()
     for group in arguments.groups or GROUPS:
         for name, row in GROUPS[group]():
@@ -132,4 +126,4 @@ if __name__ == "__main__":
             )
             RESULTS.write_text(json.dumps(results, indent=1) + "\n")
             print(group, name, row, flush=True)
-    write_report(json.loads(RESULTS.read_text()), HERE.parent / "docs")
+    write_report(json.loads(RESULTS.read_text()), HERE.parent / "docs" / "benchmarks")

@@ -12,16 +12,19 @@ from cells import rattled, timed_cell
 STOCK_MESH = 2, 2, 2
 
 
-def gpaw(name: str) -> dict:
-    from gpaw import GPAW, PW, FermiDirac
+def results(name: str) -> dict:
+    """Our PBE on a peer's k-points, to hold against the peer's."""
+    from ase.dft.bandgap import bandgap
+
+    from deltaks.calculators import DeltaKS
 
     atoms, mesh = timed_cell(name)
-    mode = PW(800 if "N" in atoms.symbols else 600)
-    atoms.calc = GPAW(mode=mode, xc="PBE", kpts=mesh, occupations=FermiDirac(0.001), txt=None)
-    return {"largest force": abs(atoms.get_forces()).max(), "pressure": -atoms.get_stress()[:3].mean()}
+    atoms.calc = DeltaKS(method="pbe", kpts={"size": mesh})
+    forces, pressure = atoms.get_forces().tolist(), -atoms.get_stress()[:3].mean()
+    return {"gap": bandgap(atoms.calc)[0], "forces": forces, "pressure": pressure}
 
 
-def stock() -> dict:
+def stock(way: str) -> dict:
     from ase.units import Hartree
     from pyscf.pbc import dft, gto
 
@@ -38,36 +41,35 @@ def stock() -> dict:
         ke_cutoff=CUTOFFS["I"],
         verbose=0,
     )
-    results, density, start = {}, None, time.process_time()
-    # HSE06 starts from PBE's density, as ours does, and its time includes that SCF.
-    for method in "pbe", "hse06":
-        mean_field = dft.KRKS(cell, cell.make_kpts(STOCK_MESH), xc=method)
-        mean_field.conv_tol, mean_field.conv_check = 1e-6, False
-        mean_field.kernel(density)
-        assert mean_field.converged
-        density, solved = mean_field.make_rdm1(), time.process_time()
-        if method == "pbe":
-            gradients = mean_field.Gradients()
-            gradients.kernel()
-            gradients.get_stress()
-        results[method] = {"energy": mean_field.e_tot * Hartree, "processor": time.process_time() - start}
-        start += time.process_time() - solved
-    return results
+    start, mean_field = time.process_time(), dft.KRKS(cell, cell.make_kpts(STOCK_MESH), xc="pbe")
+    mean_field = mean_field.multigrid_numint() if way == "multigrid" else mean_field
+    mean_field.conv_tol, mean_field.conv_check = 1e-6, False
+    mean_field.kernel()
+    assert mean_field.converged
+    if way != "multigrid":
+        gradients = mean_field.Gradients()
+        gradients.kernel()
+        gradients.get_stress()
+    return {"energy": mean_field.e_tot * Hartree, "processor": time.process_time() - start}
 
 
 def ours(name: str, method: str, mesh: str = "peer", device: str = "cpu") -> dict:
-    """Energy, forces and stress. Stock PySCF has no hybrid stress, so beside it HSE06 stops early."""
+    """Energy, forces and stress. Beside stock PySCF it has no corrections, so that the energies agree."""
     from deltaks.calculators import DeltaKS
 
     atoms, peers = timed_cell(name)
     steps: list[float] = []
-    kpts = {"peer": {"size": peers}, "stock": STOCK_MESH, "default": None}[mesh]
+    kpts = {"peer": {"size": peers}, "default": None}.get(mesh, STOCK_MESH)
     start, processor = time.perf_counter(), time.process_time()
     atoms.calc = DeltaKS(
-        method=method, kpts=kpts, device=device, progress=lambda _: steps.append(time.time())
+        method=method,
+        kpts=kpts,
+        device=device,
+        corrections=not mesh.startswith("stock"),
+        progress=lambda _: steps.append(time.time()),
     )
     results = {"energy": atoms.get_potential_energy()}
-    if (method, mesh) != ("hse06", "stock"):
+    if not mesh.endswith("SCF alone"):
         results |= {
             "largest force": abs(atoms.get_forces()).max(),
             "pressure": -atoms.get_stress()[:3].mean(),

@@ -3,48 +3,54 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from ase.units import GPa
 from cells import timed_cell
 from matplotlib.figure import Figure
 
-START, END = "<!-- speed.py -->", "<!-- end -->"
-# For each group: what the two times are, and which of a job's times counts.
-COMPARISONS = {
-    "abacus": ("ABACUS PBE; Δ-KS", "process"),
-    "gpaw": ("GPAW PBE; our PBE", "process"),
-    "stock": ("Stock PySCF; deltaks", "processor"),
-    "labels": ("An HSE06 label in 0.1.0; now", "processor"),
-    "overhead": ("PBE; Δ-KS", "seconds"),
-}
+KBAR = GPa / 10
 
 
 def title(name: str) -> str:
-    if name in ("pbe", "hse06"):
-        return f"CsPbI3, 5 atoms, {name.upper()}"
     formula, _, size = name.partition("/")
     return f"{formula}, {len(timed_cell(name)[0])} atoms" + (f", {size}" if size.isalpha() else "")
 
 
-def rows(results: dict) -> Iterator[tuple[str, str, float, float]]:
-    for group, (what, key) in COMPARISONS.items():
-        for name, row in results.get(group, {}).items():
-            yield what, title(name), row["peer"][key], row["ours"][key]
-    for name, row in results.get("steps", {}).items():
-        yield (
-            f"First step of {name.split()[1]}; a later one",
-            title(name.split()[0]),
-            row["first"],
-            row["later"],
+def times(row: dict, clock: str) -> list[str]:
+    peer, ours = row["peer"][clock], row["ours"][clock]
+    return [f"{peer:.1f}", f"{ours:.1f}", f"{peer / ours:.{2 if peer < 3 * ours else 1}f}"]
+
+
+def tables(results: dict) -> Iterator[tuple[str, list[list[str]]]]:
+    """Each group's rows, after its headings."""
+    headings = ["Cell", "ABACUS, PBE (s)", "Δ-KS (s)", "Ratio", "Gap difference (eV)"]
+    rows = [[*headings, "Force difference (eV/Å)", "Pressure difference (kbar)"]]
+    for name, row in results["abacus"].items():
+        gap, force, pressure = (row["differences"][key] for key in ("gap", "forces", "pressure"))
+        rows.append(
+            [title(name), *times(row, "process"), f"{gap:.2f}", f"{force:.3f}", f"{pressure / KBAR:.1f}"]
         )
+    yield "abacus", rows
+    rows = [["PBE job", "Stock PySCF (s)", "deltaks (s)", "Ratio", "Energy difference (meV)"]]
+    for way, job in ("multigrid", "SCF, with multigrid"), ("fft", "SCF, forces and stress, with FFTs"):
+        row = results["stock"][way]
+        rows.append(
+            [job, *times(row, "processor"), f"{1e3 * abs(row['peer']['energy'] - row['ours']['energy']):.0f}"]
+        )
+    yield "stock", rows
+    rows = [["Cell", "PBE (s)", "Δ-KS (s)", "Later step of dynamics (s)", "Later step of relaxation (s)"]]
+    for name, row in results["overhead"].items():
+        later = (f"{results['steps'][f'{name} {kind}']['later']:.1f}" for kind in ("dynamics", "relaxation"))
+        rows.append([title(name), *times(row, "seconds")[:2], *later])
+    yield "overhead", rows
 
 
 def write_report(results: dict, docs: Path) -> None:
-    lines = ["| Compared | Cell | First (s) | Second (s) | Ratio |", "| --- " * 5 + "|"]
-    lines += [
-        f"| {what} | {cell} | {a:.1f} | {b:.2f} | {a / b:.{2 if a < 3 * b else 1}f} |"
-        for what, cell, a, b in rows(results)
-    ]
+    """Each table replaces what stands between its two comments in the page."""
     page = (docs / "speed.md").read_text(encoding="utf-8")
-    page = "\n".join([page[: page.index(START) + len(START)], *lines, page[page.index(END) :]])
+    for group, (headings, *rows) in tables(results):
+        lines = [f"| {' | '.join(row)} |" for row in (headings, ["---"] * len(headings), *rows)]
+        before, start, rest = page.partition(f"<!-- speed.py {group} -->")
+        page = "\n".join([before + start, *lines, rest[rest.index("<!-- end -->") :]])
     (docs / "speed.md").write_text(page, encoding="utf-8")
 
     runs = {
@@ -53,14 +59,14 @@ def write_report(results: dict, docs: Path) -> None:
         if not name[-1].isalpha()
     }
     figure = Figure(figsize=(8, 3.2), layout="constrained")
-    times, memory = figure.subplots(1, 2)
+    seconds, memory = figure.subplots(1, 2)
     for side, label, colour in ("peer", "ABACUS, PBE", "#999999"), ("ours", "deltaks, Δ-KS", "#0b5394"):
-        times.loglog(
+        seconds.loglog(
             list(runs), [row[side]["process"] for row in runs.values()], "o-", label=label, color=colour
         )
-    times.set(xlabel="Atoms", ylabel="Whole process (s)", xticks=list(runs), xticklabels=list(runs))
-    times.tick_params(axis="x", which="minor", bottom=False, labelbottom=False)
-    times.legend(frameon=False)
+    seconds.set(xlabel="Atoms", ylabel="Whole process (s)", xticks=list(runs), xticklabels=list(runs))
+    seconds.tick_params(axis="x", which="minor", bottom=False, labelbottom=False)
+    seconds.legend(frameon=False)
     memory.plot(list(runs), [row["ours"]["megabytes"] / 1e3 for row in runs.values()], "o-", color="#0b5394")
     memory.set(xlabel="Atoms", ylabel="Peak memory of deltaks (GB)", xlim=0, ylim=0)
     figure.savefig(docs / "speed-scaling.png", dpi=110)

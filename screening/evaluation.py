@@ -8,9 +8,8 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
-from sklearn.base import clone
 from sklearn.metrics import r2_score
-from sklearn.model_selection import GroupKFold
+from sklearn.model_selection import GroupKFold, PredefinedSplit, cross_val_predict
 
 from deltaks.errors import InputError
 
@@ -51,18 +50,9 @@ def hashed_fold(key: str, folds: int = 10) -> int:
     return int.from_bytes(hashlib.sha256(key.encode()).digest()[:4], "big") % folds
 
 
-def out_of_fold(
-    pipeline: Any, x: pd.DataFrame, y: np.ndarray, folds: np.ndarray, weights: np.ndarray | None = None
-) -> np.ndarray:
+def out_of_fold(pipeline: Any, x: pd.DataFrame, y: np.ndarray, folds: np.ndarray) -> np.ndarray:
     """Each row's prediction by a pipeline, scaling and pruning included, that never saw its fold."""
-    predicted = np.zeros(len(y))
-    for k in np.unique(folds):
-        held_out = folds == k
-        weighting = {} if weights is None else {"model__sample_weight": weights[~held_out]}
-        predicted[held_out] = (
-            clone(pipeline).fit(x[~held_out], y[~held_out], **weighting).predict(x[held_out])
-        )
-    return predicted
+    return cross_val_predict(pipeline, x, y, cv=PredefinedSplit(folds))
 
 
 def score(y: np.ndarray, predicted: np.ndarray) -> dict[str, float]:

@@ -12,6 +12,7 @@ from deltaks.errors import InputError
 from deltaks.screening.descriptor_sets import describe
 from deltaks.screening.estimators import MODELS, OWN_DESCRIPTORS, estimator, export
 from deltaks.screening.evaluation import grouped_folds, out_of_fold, score
+from deltaks.screening.learning.model import Trial
 from deltaks.screening.regressor import Regressor, freeze
 from deltaks.screening.tables.candidates import read_sites
 from deltaks.screening.tables.columns import column, is_blank, numbers
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 DEFAULT_MODELS = ("lasso", "kernel-ridge", "random-forest", "lightgbm", "blend")
 COMPARED_SETS = ("ong", "magpie", "hybrid", "site", "full")
 FEWEST_ROWS, MOST_ROWS = 20, 100_000
+FEWEST_LEFT = 5  # rows to fit to, when a family is held out
 
 
 @dataclass(frozen=True)
@@ -106,15 +108,18 @@ def fit(
     pipeline = pipelines[best].fit(x, y)
     header = {"target": str(cells.name), "model": best, "descriptors": sets[best], "features": list(extra)}
     header_scores = {"rows": len(y), **score(y, predicted)}
+    trials = [Trial(predicted - y, fold)]
+    if len(set(sites.families())) > 1:
+        progress(f"{best} with whole sets of B ions held out")
+        by_family = grouped_folds([sites.families()], folds)
+        if np.bincount(by_family).max() <= len(y) - FEWEST_LEFT:
+            unseen = out_of_fold(estimator(best, prune), x, y, by_family).clip(
+                min=0 if nonnegative else -np.inf
+            )
+            trials.append(Trial(unseen - y, by_family))
+            header_scores["new_family_mae"] = float(np.abs(unseen - y).mean())
     model = freeze(
-        *export(best, pipeline),
-        sites,
-        x,
-        predicted - y,
-        fold,
-        nonnegative=nonnegative,
-        scores=header_scores,
-        **header,
+        *export(best, pipeline), sites, x, trials, nonnegative=nonnegative, scores=header_scores, **header
     )
     checked = {
         "predicted": predicted,

@@ -11,9 +11,9 @@ from deltaks.errors import InputError
 from deltaks.model.catalog import shipped_elements
 from deltaks.screening import shipped
 from deltaks.screening.chemistry.sites import EMPTY, B, Sites
-from deltaks.screening.electronic import halides
+from deltaks.screening.electronic import columns as electronic
 from deltaks.screening.energetics.model import FLOOR, Prediction
-from deltaks.screening.energetics.network import TARGETS
+from deltaks.screening.estimate import Estimate
 from deltaks.screening.learning import intervals
 from deltaks.screening.regressor import Regressor
 from deltaks.screening.species import INDEX, ORGANICS, SYMBOLS, VACANCY, properties
@@ -40,9 +40,9 @@ def screen(
     for start in range(0, max(len(table), 1), _CHUNK):
         chunk = table.iloc[start : start + _CHUNK]
         formulas, sites = read_sites(chunk, formula_column)
-        parts.append(
-            _frame(formulas, _columns(sites, shipped.energetics().predict(sites), regressors, chunk))
-        )
+        prediction = shipped.energetics().predict(sites)
+        columns = _columns(sites, prediction, prediction.estimates()["band_gap"], regressors, chunk)
+        parts.append(_frame(formulas, columns))
     return beside(table, pd.concat(parts, ignore_index=True))
 
 
@@ -56,6 +56,7 @@ def screen_structures(
     formulas, sites, perovskite = structure_sites(structures)
     prediction = shipped.energetics().predict(sites)
     frames: list[Any] = list(structures)
+    of_formula = prediction.estimates()["band_gap"]
     rows = [
         i for i in np.flatnonzero(~np.isnan(prediction.values).any(axis=1)) if not is_disordered(frames[i])
     ]
@@ -70,7 +71,9 @@ def screen_structures(
         )
         prediction.alloy[rows] = False
     used = np.isin(np.arange(len(sites)), rows)
-    columns = _columns(sites, prediction, _load(models), None, ~perovskite & ~sites.vacancy_ordered)
+    columns = _columns(
+        sites, prediction, of_formula, _load(models), None, ~perovskite & ~sites.vacancy_ordered
+    )
     energy = pd.Series(prediction.values[:, 0]).where(used).round(4)
     extra = {
         "is_perovskite": pd.Series(perovskite, dtype="boolean").where(sites.valid & ~sites.vacancy_ordered),
@@ -89,7 +92,17 @@ def _load(models: Models) -> list[Regressor]:
 
 
 def _frame(formulas: list[str], columns: Columns) -> pd.DataFrame:
-    return pd.DataFrame({"formula": pd.Series(formulas, dtype=object), **columns}).round(4)
+    def column(values: Any) -> Any:
+        if not isinstance(values, np.ndarray):
+            return values
+        return (
+            values.round(4) if values.dtype.kind == "f" else pd.Series(values, dtype=values.dtype, copy=False)
+        )
+
+    named = {"formula": pd.Series(formulas, dtype=object)} | {
+        name: column(own) for name, own in columns.items()
+    }
+    return pd.DataFrame(named, copy=False)
 
 
 def beside(table: pd.DataFrame, result: pd.DataFrame) -> pd.DataFrame:
@@ -108,33 +121,39 @@ def beside(table: pd.DataFrame, result: pd.DataFrame) -> pd.DataFrame:
     return pd.concat([table.rename(columns=renamed), result], axis=1)
 
 
-def _interval(name: str, value: Any, low: Any, high: Any) -> Columns:
-    return {name: value, f"{name}_low": low, f"{name}_high": high}
-
-
 def _columns(
     sites: Sites,
     prediction: Prediction,
+    of_formula: Estimate,
     regressors: list[Regressor],
     table: pd.DataFrame | None,
     other_form: np.ndarray | bool = False,
 ) -> Columns:
-    columns: Columns = {}
-    for name, value, width, floor in zip(
-        TARGETS, prediction.values.T, prediction.half_width.T, FLOOR, strict=True
-    ):
-        columns |= _interval(name, value, np.maximum(value - width, floor), value + width)
-    neutral = sites.neutral
-    for name, values in halides.supported(sites).items():
-        columns |= _interval(name, *np.where(other_form, np.nan, values))
-    notes = [prediction.withheld]
+    """`of_formula` is the `band_gap` before any structure has corrected it."""
+    found, neutral = prediction.estimates(), sites.neutral
+    others, reports = electronic.estimates(sites, of_formula)
+    if (rows := np.flatnonzero(other_form & sites.valid)).size:
+        for own in others.values():
+            own[rows] = Estimate.withheld(
+                np.full(len(rows), "it is no corner-sharing perovskite", dtype=object)
+            )
+    # A row counts as in the domain by the database models, or by any other where those give no number.
+    energy = found["formation_energy"]
+    in_domain = np.where(
+        np.isnan(energy.value), np.any([own.in_domain for own in others.values()], axis=0), energy.in_domain
+    )
+    found |= others
+    notes = [np.where(sites.valid, prediction.withheld, "")]
     for regressor in regressors:
-        own = regressor.predict(sites, table)
-        name = f"{regressor.target}_predicted"
-        if name in columns:
+        if (name := f"{regressor.target}_predicted") in found:
             raise InputError(f"two of the models predict {regressor.target}")
-        columns |= _interval(name, own.value, own.low, own.high) | {f"{name}_in_domain": own.in_domain}
-        notes.append(own.note.to_numpy(object))
+        found[name] = own = regressor.checked_estimate(sites, table)
+        notes.append(np.where(sites.valid & np.isnan(own.value), own.note, ""))
+    columns: Columns = {}
+    for name, own in found.items():
+        columns |= own.columns(name)
+        if name == "experimental_gap":
+            columns["experimental_gap_reports"] = reports
     columns |= site_factors(sites)
     simple = sites.valid & ~sites.vacancy_ordered
     columns["perovskite_probability"] = np.where(
@@ -146,7 +165,7 @@ def _columns(
     )
     columns["charge_balanced"] = neutral
     columns["lead_free"] = sites.valid & (sites.species != INDEX["Pb"]).all(axis=1)
-    columns["in_domain"] = prediction.in_domain
+    columns["in_domain"] = in_domain
     columns["delta_covered"] = sites.valid & (_delta_species()[sites.species] | (sites.site == EMPTY)).all(
         axis=1
     )
@@ -154,7 +173,8 @@ def _columns(
         "another polymorph is likely lower": prediction.other_polymorph > 0.5,
         "no oxidation states make it neutral": sites.valid & ~neutral,
         "alloy: energies and band_gap are means over ordered end members": prediction.alloy,
-        "vacancy-ordered: no data supports a band_gap": sites.vacancy_ordered,
+        "vacancy-ordered: no data supports a band_gap, tau or either probability": sites.vacancy_ordered,
+        "tau is undefined, since A is no larger than B": simple & np.isnan(columns["tau"]),
     }
     notes += [np.array(["", text], dtype=object)[flag.astype(int)] for text, flag in remarks.items()]
     return columns | {"note": _join(notes), "error": pd.Series(sites.error, dtype=object)}

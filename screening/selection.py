@@ -36,8 +36,12 @@ class Filters:
         passes = result["error"] == ""
         for name, (low, high) in [*ranges, *self.ranges.items()]:
             passes &= numbers(column(result, name)).between(low, high)
-        for flag in ("lead_free", "in_domain"):
-            passes &= result[flag] | (not getattr(self, flag))
+        flags = ["lead_free"] if self.lead_free else []
+        if self.in_domain:  # that of each column that a filter names, or else the row's
+            named = [f"{column(result, name).name}_in_domain" for name, _ in [*ranges, *self.ranges.items()]]
+            flags += [flag for flag in named if flag in result] or ["in_domain"]
+        for flag in flags:
+            passes &= result[flag]
         return passes
 
 

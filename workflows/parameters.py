@@ -9,7 +9,6 @@ from ase import Atoms
 
 from deltaks.calculators import DeltaKS
 from deltaks.io.files import to_json
-from deltaks.model.functional import DeltaModel
 from deltaks.settings import Settings
 
 
@@ -27,12 +26,6 @@ def solved(atoms: Atoms, given: dict[str, Any]) -> DeltaKS:
     return calculator
 
 
-def model_hash(model: DeltaModel) -> str:
-    weights = b"".join(tensor.cpu().numpy().tobytes() for tensor in model.state_dict().values())
-    edition = b"%d" % model.description.corrections if model.description.corrections else b""
-    return hashlib.sha256(weights + edition).hexdigest()[:12]
-
-
 def record(parameters: dict[str, Any]) -> dict[str, Any]:
     """What produced a result, as JSON. A model stands as the hash of its weights."""
     options = DeltaKS(**parameters).settings.options()
@@ -42,7 +35,7 @@ def record(parameters: dict[str, Any]) -> dict[str, Any]:
     if options.corrections is not None:
         stated["corrections"] = options.corrections.edition
     if options.model is not None:
-        stated["model"] = model_hash(options.model)
+        stated["model"] = options.model.digest()
     return json.loads(to_json(stated))
 
 

@@ -1,5 +1,6 @@
 """A Δ-model: E_δ = electronic part + geometric part."""
 
+import hashlib
 import math
 from collections.abc import Iterable, Mapping
 
@@ -29,6 +30,12 @@ class DeltaModel(nn.Module):
         if description.samples:
             self.uncertainty = Uncertainty(description.samples, elements, self.electronic.features)
         self.requires_grad_(False)
+
+    def digest(self) -> str:
+        """A hash of the weights, by which results name their model."""
+        weights = b"".join(tensor.cpu().numpy().tobytes() for tensor in self.state_dict().values())
+        edition = b"%d" % self.description.corrections if self.description.corrections else b""
+        return hashlib.sha256(weights + edition).hexdigest()[:12]
 
     def check_elements(self, symbols: Iterable[str]) -> None:
         known = self.description.elements

@@ -19,6 +19,7 @@ from deltaks.model.electronic import Polynomial
 from deltaks.model.functional import DeltaModel
 from deltaks.training.baselines import Baselines
 from deltaks.training.electronic_fit import Penalties, similarity
+from deltaks.training.foreign.functionals import spelled
 from deltaks.training.labels import OWN_SOURCE, Label
 
 ARCHITECTURES = "polynomial", "deepks"
@@ -35,7 +36,7 @@ def check_alike(labels: Sequence[Label]) -> dict[str, str]:
         same_names = (other.basis, other.pseudo) == (first.basis, first.pseudo)
         if not (same_names and other.fingerprints.items() <= fingerprints.items()):
             raise InputError(f"{label} was computed with another basis or pseudopotential than {labels[0]}")
-        if other.target.upper() != first.target.upper():
+        if spelled(other.target) != spelled(first.target):
             raise InputError(f"{label} is a result of {other.target}, and {labels[0]} of {first.target}")
     return fingerprints
 
@@ -93,7 +94,7 @@ def describe(
         raise InputError("only a polynomial model can be the start of another")
     start.check({symbol: value for symbol, value in fingerprints.items() if symbol in old.elements})
     new = tuple(sorted(set(fingerprints) - set(old.elements)))
-    if new and (target := old.training.get("target", "HSE06")).upper() != first.target.upper():
+    if new and spelled(target := old.training.get("target", "HSE06")) != spelled(first.target):
         raise InputError(
             f"{', '.join(new)} cannot be added to a model of {target} from {first.target} labels"
         )

@@ -30,7 +30,7 @@ _HYBRID = ("electronegativity", "atomic mass", "molar volume", "electrical resis
 CELL = ("a", "b", "c", "alpha", "beta", "gamma", "volume per atom", "A-X distance", "B-X distance")
 
 
-def _ion_values(sites: Sites, name: str) -> np.ndarray:
+def ion_values(sites: Sites, name: str) -> np.ndarray:
     """A molecule has no electronegativity and the like, and counts as zero."""
     own = {"ionic radius": sites.radius, "oxidation state": sites.charge}
     return own[name] if name in own else properties()[name].fillna(0).to_numpy()[sites.species]
@@ -40,7 +40,7 @@ def by_half(sites: Sites, names: Sequence[str]) -> Columns:
     shares = dict(
         zip(("A", "B1", "B2", "X"), (sites.fractions(A), *sites.halves(), sites.fractions(X)), strict=True)
     )
-    values = {name: _ion_values(sites, name) for name in names}
+    values = {name: ion_values(sites, name) for name in names}
     return {
         f"{site} {n}": np.einsum("ij,ij->i", share, values[n])
         for site, share in shares.items()
@@ -49,7 +49,7 @@ def by_half(sites: Sites, names: Sequence[str]) -> Columns:
 
 
 def _by_site(sites: Sites, names: Sequence[str]) -> Columns:
-    return {f"{s} {n}": sites.mean(_ion_values(sites, n), i) for i, s in enumerate("ABX") for n in names}
+    return {f"{s} {n}": sites.mean(ion_values(sites, n), i) for i, s in enumerate("ABX") for n in names}
 
 
 def site_set(sites: Sites) -> Columns:
@@ -93,7 +93,7 @@ def magpie_set(sites: Sites) -> Columns:
     columns: Columns = {}
     commonest = (share.round(9) - 1e-12 * sites.species).argmax(axis=1)
     for name in _MAGPIE:
-        values = _ion_values(sites, name)
+        values = ion_values(sites, name)
         low, high = (
             np.where(share > 0, values, 1e30).min(axis=1),
             np.where(share > 0, values, -1e30).max(axis=1),

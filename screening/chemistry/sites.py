@@ -15,6 +15,7 @@ from deltaks.screening.species import FIRST_ORGANIC, INDEX, SYMBOLS, VACANCY
 A, B, X = 0, 1, 2
 EMPTY = -1
 MOST_SPECIES = 16
+DOPANT = 0.12  # an ion with up to this share of its site does not make a family
 
 _ANION_RANK = np.full(len(SYMBOLS), len(ions.ANIONS))
 _ANION_CHARGE = np.zeros(len(SYMBOLS))
@@ -53,6 +54,19 @@ class Sites:
     def vacancy_ordered(self) -> np.ndarray:
         return ((self.species == VACANCY) & (self.site == B)).any(axis=1)
 
+    def _charge_steps(self) -> np.ndarray:
+        """(composition, ion after the first): whether its charge differs from the last one's on its site."""
+        return (np.diff(self.charge.round()) != 0) & (np.diff(self.site) == 0) & (self.site[:, 1:] != EMPTY)
+
+    @property
+    def unlike_charges(self) -> np.ndarray:
+        """Whether any site holds ions of different charge."""
+        return self._charge_steps().any(axis=1)
+
+    @property
+    def unlike_anions(self) -> np.ndarray:
+        return (self._charge_steps() & (self.site[:, 1:] == X)).any(axis=1)
+
     @property
     def net_charge(self) -> np.ndarray:
         return (self.amount * self.charge).sum(axis=1)
@@ -86,6 +100,16 @@ class Sites:
         rows, columns = np.nonzero(self.site == site)
         table[rows, self.species[rows, columns]] = self.fractions(site)[rows, columns]
         return table
+
+    def families(self, sites: Sequence[int] = (B,)) -> np.ndarray:
+        """For each composition, the names of its ions on these sites, dopants aside: "Ag Bi"."""
+        share = sum(self.fractions(site) for site in sites)
+        main = np.sort(np.where(np.greater(share, DOPANT), self.species, -1), axis=1)
+        _, first, own = np.unique(
+            main @ 131 ** np.arange(main.shape[1]), return_index=True, return_inverse=True
+        )
+        names = [" ".join(SYMBOLS[ion] for ion in row if ion >= 0) for row in main[first].tolist()]
+        return np.array(names, dtype=object)[own]
 
     def naming(self, flagged: np.ndarray, sentence: str) -> np.ndarray:
         """For each composition, `sentence` with its first `flagged` ion in the braces, or ""."""

@@ -27,7 +27,10 @@ def with_caesium(sites: Sites) -> Sites:
 
 
 def halide_set(sites: Sites) -> Columns:
-    full, screened = full_set(sites), shipped.energetics().predict(with_caesium(sites)).values
+    full, screened = (
+        full_set(sites),
+        shipped.energetics().predict(with_caesium(sites), spectators=False).values,
+    )
     columns = {name: values for name, values in by_half(sites, _OF_B).items() if name[0] == "B"}
     columns |= {name: full[name] for name in _OVERALL}
     return columns | {f"screened {name}": values for name, values in zip(TARGETS, screened.T, strict=True)}

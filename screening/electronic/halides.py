@@ -1,19 +1,24 @@
 """The table of halide perovskites that Δ-KS has computed, and the models that are fitted to such tables."""
 
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
 import pandas as pd
 
 from deltaks.screening import shipped
-from deltaks.screening.chemistry.descriptors import Columns, occupancy_set
-from deltaks.screening.chemistry.sites import A, Sites, assign
+from deltaks.screening.chemistry.sites import Sites, assign
 from deltaks.screening.descriptor_sets import describe
+from deltaks.screening.electronic import measured
 from deltaks.screening.electronic.descriptors import GAPS
+from deltaks.screening.learning.model import Trial
 from deltaks.screening.regressor import Regressor, freeze
-from deltaks.screening.species import FIRST_ORGANIC
 
-COLUMNS = "hybrid_gap", "hybrid_gap_soc", "experimental_gap", "decomposition_energy", "bulk_modulus"
+COLUMNS = *GAPS, "decomposition_energy", "bulk_modulus"
+FOLDS = 10
+# In eV/atom. Users count a compound as stable up to the first; the hull has to exceed the second to overrule.
+NEARLY_STABLE, SURE_HULL_DISTANCE = 0.02, 0.03
+BEYOND_HALIDES = "the databases' hull has lower phases, such as oxidised ones, than the competing halides"
 
 
 @cache
@@ -21,43 +26,20 @@ def halide_model(name: str) -> Regressor:
     return Regressor.load(shipped.FOLDER / f"{name}.safetensors")
 
 
-def predicted_gaps(sites: Sites, described: pd.DataFrame | None = None) -> Columns:
-    """With no regard to their domain: a dopant that the table lacks hardly moves them."""
-    described = describe(sites, "halide") if described is None else described
-    models = {name: halide_model(name) for name in GAPS}
-    return {name: models[name].evaluate(models[name].inputs(sites, described=described)) for name in GAPS}
+def contradicted(decomposition_energy: np.ndarray, hull_distance: np.ndarray) -> np.ndarray:
+    """Where stability among halides is no stability: In(I), for one, oxidises and leaves the metal."""
+    return (decomposition_energy <= NEARLY_STABLE) & (hull_distance > SURE_HULL_DISTANCE)
 
 
-def measured(sites: Sites, gaps: Columns) -> Columns:
-    """What `experimental_gap` is calibrated on."""
-    organic = sites.mean((sites.species >= FIRST_ORGANIC).astype(float), A)
-    return gaps | {"A organic fraction": organic} | occupancy_set(sites)
-
-
-def calibrated_gap(sites: Sites, computed: pd.DataFrame) -> np.ndarray:
+def calibrated_gap(sites: Sites, gaps: pd.DataFrame) -> np.ndarray:
     """`experimental_gap` from computed gaps in place of predicted ones."""
-    model = halide_model("experimental_gap")
-    described = pd.DataFrame(measured(sites, {name: computed[name].to_numpy() for name in GAPS}))
-    return model.evaluate(model.inputs(sites, described=described))
+    x = measured.descriptors(sites, {name: gaps[name].to_numpy() for name in GAPS})
+    return measured.model().from_hybrid.predict(x)[0]
 
 
-def supported(sites: Sites) -> dict[str, np.ndarray]:
-    """Value, low and high of each of `COLUMNS`, only for compositions close to its data."""
-    models = {name: halide_model(name) for name in COLUMNS}
-    results = {name: np.full((3, len(sites)), np.nan) for name in models}
-    covered = models["experimental_gap"].covers(sites) | models["hybrid_gap"].covers(sites)
-    if len(rows := np.flatnonzero(sites.neutral & covered)):
-        sites = sites[rows]
-        described = describe(sites, "halide")
-        for name, model in models.items():
-            calibrated = name == "experimental_gap"
-            inputs = (
-                pd.DataFrame(measured(sites, predicted_gaps(sites, described))) if calibrated else described
-            )
-            found = model.predict(sites, described=inputs)
-            known = found.in_domain | (calibrated & np.isfinite(results["hybrid_gap"][0, rows]))
-            results[name][:, rows] = np.where(known, found[["value", "low", "high"]].to_numpy().T, np.nan)
-    return results
+def hull_distance(sites: Sites) -> np.ndarray:
+    """With caesium in place of a molecule."""
+    return describe(sites, "halide")["screened e_above_hull"].to_numpy()
 
 
 def computed() -> pd.DataFrame:
@@ -66,30 +48,42 @@ def computed() -> pd.DataFrame:
 
 @cache
 def table() -> pd.DataFrame:
-    """By formula: what Δ-KS gave, and the gap that a measurement should give."""
+    """By formula, as a campaign would list them: with the measured gap, and checked against the hull."""
     rows = computed()
-    return rows.assign(experimental_gap=calibrated_gap(assign(rows.index), rows))
+    sites = assign(rows.index)
+    hull = hull_distance(sites)
+    energies = rows.decomposition_energy.mask(contradicted(rows.decomposition_energy.to_numpy(), hull), hull)
+    return rows.assign(experimental_gap=calibrated_gap(sites, rows), decomposition_energy=energies)
 
 
-def regressor(values: pd.Series, folds: int | None = None) -> Regressor:
-    """A Gaussian process for a column by formula. Its intervals come from `folds`, or leave one row out."""
+def regressor(values: pd.Series, refit: bool = False) -> Regressor:
+    """A Gaussian process for a column by formula, with intervals from compounds and families held out.
+
+    Without `refit`, the folds keep the settings of the whole fit, which is quick and a little hopeful.
+    """
+    from sklearn.base import clone
+
     from deltaks.screening.estimators import estimator, export
-    from deltaks.screening.evaluation import grouped_folds, out_of_fold, score
+    from deltaks.screening.evaluation import grouped_folds, score
 
-    sites, y, pipeline = assign(values.index), values.to_numpy(float), estimator("gaussian-process")
-    x = describe(sites, "halide")
-    fold = grouped_folds([sites.keys()], folds) if folds else np.arange(len(y))
-    pipeline.fit(x, y)
-    predicted = out_of_fold(pipeline, x, y, fold) if folds else pipeline["model"].left_out_
-    header = {"target": values.name, "model": "gaussian-process", "descriptors": "halide", "features": []}
-    scores, nonnegative = {"rows": len(y), **score(y, predicted)}, "energy" not in str(values.name)
+    sites, y = assign(values.index), values.to_numpy(float)
+    x, trials = describe(sites, "halide"), []
+    pipeline = estimator("gaussian-process").fit(x, y)
+    process = pipeline["model"].process_
+    for labels in sites.keys(), sites.families():
+        if len(set(labels)) < 2:
+            continue
+        folds, found = grouped_folds([labels], FOLDS), np.zeros((2, len(y)))
+        for held in (folds == fold for fold in np.unique(folds)):
+            if refit or len(process.y) < len(y):
+                found[:, held] = clone(pipeline).fit(x[~held], y[~held]).predict(x[held], return_std=True)
+            else:
+                others = replace(process, x=process.x[~held], y=y[~held], source=process.source[~held])
+                found[:, held] = others.predict(process.x[held])
+        trials.append(Trial(found[0] - y, folds, found[1]))
     return freeze(
-        *export("gaussian-process", pipeline),
-        sites,
-        x,
-        predicted - y,
-        fold,
-        nonnegative=nonnegative,
-        scores=scores,
-        **header,
-    )
+        *export("gaussian-process", pipeline), sites, x, trials, process,
+        target=values.name, model="gaussian-process", descriptors="halide", features=[],
+        nonnegative="energy" not in str(values.name),
+        scores={"rows": len(y), **score(y, y + trials[0].errors)},
+    )  # fmt: skip

@@ -6,6 +6,7 @@ from itertools import accumulate, pairwise, product
 import numpy as np
 
 from deltaks.screening.chemistry.sites import EMPTY, A, B, Sites, X
+from deltaks.screening.energetics.spectators import neutralised
 
 SLOTS = ("A1", "A2", "B1", "B2", "X")
 
@@ -16,6 +17,12 @@ class Members:
     row: np.ndarray  # the next three list which composition holds how much of which member
     member: np.ndarray
     weight: np.ndarray
+    with_spectators: np.ndarray  # the compositions of which a member got other A ions
+    impossible: np.ndarray  # and those of which one could not be made neutral
+
+    def mixedness(self, rows: int) -> np.ndarray:
+        """0 for an ordered compound, and 1 for equal parts of two members."""
+        return np.sqrt(2 * (1 - np.bincount(self.row, self.weight**2, rows)).clip(min=0))
 
     def mix(self, values: np.ndarray, rows: int) -> np.ndarray:
         """(composition, column) means of `values` (member, column); zero for one without members."""
@@ -23,11 +30,12 @@ class Members:
         return np.stack(columns, axis=1)
 
 
-def decompose(sites: Sites) -> Members:
+def decompose(sites: Sites, spectators: bool = True) -> Members:
     """The networks know ordered compounds, so an alloy follows Vegard's law between them.
 
     Ions of one charge give one member each. Ions of different charge are paired so that each member stays
-    neutral: Bi0.5Na0.5TiO3 is NaBiTi2O6, and never a mean of BiTiO3 and NaTiO3.
+    neutral: Bi0.5Na0.5TiO3 is NaBiTi2O6, and never a mean of BiTiO3 and NaTiO3. Where no pairing does
+    that, and no ion has mixed valence to take up the charge, a member gets `spectators` on its A site.
     """
     counts = np.stack([(sites.site == site).sum(axis=1) for site in (A, B, X)], axis=1)
     shares = sites.fractions(A) + sites.fractions(B)
@@ -39,14 +47,14 @@ def decompose(sites: Sites) -> Members:
     species = [np.take_along_axis(sites.species[ordered], columns, axis=1)]
     rows, weights = [np.flatnonzero(ordered)], [np.ones(len(a))]
     shares, charges = shares + sites.fractions(X), sites.charge.round()
-    steps = (np.diff(charges) != 0) & (np.diff(sites.site) == 0) & (sites.site[:, 1:] != EMPTY)
-    plain = sites.valid & ~ordered & ~steps.any(axis=1)  # one charge on each site
+    plain = sites.valid & ~ordered & ~sites.unlike_charges
     for pattern in np.unique(counts[plain], axis=0):
         own = np.flatnonzero(plain & (counts == pattern).all(axis=1))
         places = np.indices(pattern).reshape(3, -1).T + pattern.cumsum() - pattern
         rows.append(own.repeat(len(places)))
         weights.append(shares[own][:, places].prod(axis=2).ravel())
         species.append(sites.species[own][:, places[:, [0, 0, 1, 1, 2]]].reshape(-1, len(SLOTS)))
+    swapped, impossible = np.zeros((2, 0), int)
     if len(alloys := np.flatnonzero(sites.valid & ~ordered & ~plain)):
         arrays = (sites.site, sites.species, charges, shares)
         listed = [
@@ -55,12 +63,19 @@ def decompose(sites: Sites) -> Members:
             for member in _alloy(*ions)
         ]
         table = np.array(listed)
-        rows.append(table[:, 0].astype(int))
+        own, parts = table[:, 0].astype(int), table[:, 2:].astype(int)
+        whole = (np.abs(sites.charge - charges) * (sites.site != EMPTY)).max(axis=1) < 1e-3
+        if spectators and (fixed := np.flatnonzero((whole & sites.neutral)[own])).size:
+            places = (parts[fixed, :, None] == sites.species[own[fixed], None]).argmax(axis=2)
+            new, possible = neutralised(parts[fixed], charges[own[fixed, None], places].astype(int))
+            swapped = np.unique(own[fixed[(new != parts[fixed]).any(axis=1)]])
+            impossible, parts[fixed] = np.unique(own[fixed[~possible]]), new
+        rows.append(own)
         weights.append(table[:, 1])
-        species.append(table[:, 2:].astype(int))
+        species.append(parts)
     every = np.concatenate(species)
     _, first, member = np.unique(every @ 256 ** np.arange(5), return_index=True, return_inverse=True)
-    return Members(every[first], np.concatenate(rows), member, np.concatenate(weights))
+    return Members(every[first], np.concatenate(rows), member, np.concatenate(weights), swapped, impossible)
 
 
 Pair = tuple[float, int, int]

@@ -14,10 +14,7 @@ MOST_ROWS = 3000
 
 
 class GaussianProcess(RegressorMixin, BaseEstimator):
-    """A plane plus a Matérn kernel, for descriptors scaled to about [0, 1].
-
-    `left_out_` holds each row's prediction from the others.
-    """
+    """A plane plus a Matérn kernel, for descriptors scaled to about [0, 1]."""
 
     def fit(self, X: Any, y: Any) -> Self:
         X, y = validate_data(self, X, y, dtype=float, y_numeric=True)
@@ -26,8 +23,6 @@ class GaussianProcess(RegressorMixin, BaseEstimator):
         whole = fit_process(X, y.astype(float), prior)
         rows = np.sort(np.random.default_rng(0).permutation(len(y))[:MOST_ROWS])
         self.process_ = replace(whole, x=X[rows], y=whole.y[rows], source=whole.source[rows])
-        self.left_out_ = self.process_.predict(X)[0]
-        self.left_out_[rows] = self.process_.left_out()
         return self
 
     def predict(self, X: Any, return_std: bool = False) -> Any:

@@ -56,6 +56,11 @@ class Process:
     def unit(self) -> float:
         return float(self.y.std()) or 1.0
 
+    @property
+    def noise_variance(self) -> float:
+        """In the target's units, for a `noise_scale` of 1."""
+        return self.variances["noise"] * self.unit**2
+
     def covariance(self, first: np.ndarray, second: np.ndarray, same: Any = None) -> np.ndarray:
         """Without the noise. `same` marks the pairs of rows that have one source."""
         return _covariance(np, self.variances, self.lengths, self.smoothness, first, second, same)
@@ -92,10 +97,6 @@ class Process:
         slope = variances.pop("slope", None)
         plane = np.zeros(len(x)) if slope is None else slope * np.square(x - 0.5).sum(1) + 1
         return sum(variances.values()) + plane
-
-    def left_out(self) -> np.ndarray:
-        """Each row's prediction from the others (eq. 5.12)."""
-        return self.y - self.dual / np.square(self.whitening).sum(0)
 
     def draws(self, x: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
         """(draw, row): new measurements of one new source, from their joint posterior."""

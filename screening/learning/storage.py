@@ -15,7 +15,7 @@ from deltaks.errors import InputError
 from deltaks.io.files import write_whole
 from deltaks.io.folders import model_header
 
-FORMAT = 1
+FORMAT = 2  # each only adds fields
 FILE_NAME = "model.safetensors"  # in the folder that a fit writes
 PARTS: dict[str, type] = {}
 Arrays = dict[str, np.ndarray]

@@ -25,7 +25,7 @@ from deltaks.screening.evaluation import hashed_fold
 from deltaks.screening.species import FIRST_ORGANIC, INDEX, SYMBOLS
 from deltaks.screening.tolerance import site_factors
 
-TEST_FOLD, CALIBRATION_FOLD = 0, 1
+TEST_FOLD = 0
 _NAMES = {
     "formation_energy_ev_per_atom": "formation_energy",
     "e_above_hull_ev_per_atom": "e_above_hull",
@@ -48,9 +48,6 @@ class Data:
         """With these compositions gone from every table."""
         entries, phases = (table[~table.key.isin(keys)] for table in (self.entries, self.phases))
         return replace(self, entries=entries, phases=phases)
-
-    def without_folds(self, *folds: int) -> Data:
-        return self.without(self.entries.key[self.entries.fold.isin(folds)])
 
 
 def key_of(atoms: Mapping[str, float]) -> str:

@@ -1,86 +1,69 @@
-"""Train the shipped models of database values: `python -m deltaks.screening.training.release DATA OUT`."""
+"""Train the shipped models of database values: `python -m deltaks.screening.training.release DATA OUT`.
 
-import sys
+With `--keep-networks`, the networks in OUT stay, and only their intervals are made again. Users' models with
+the `halide` or `measured` descriptors hold weights for what those networks predict.
+"""
+
+import argparse
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
-from deltaks.screening.chemistry.sites import assign
-from deltaks.screening.energetics import geometry_network, network
-from deltaks.screening.energetics.model import FLOOR, SITE_OF_SLOT, Energetics, difficulty
-from deltaks.screening.learning import intervals, storage
+from deltaks.screening.energetics.hull import Hull
+from deltaks.screening.energetics.model import SITE_OF_SLOT, Energetics
+from deltaks.screening.energetics.network import Ensemble
+from deltaks.screening.learning import storage
 from deltaks.screening.species import SYMBOLS
-from deltaks.screening.training import geometry, site_network, small_models
-from deltaks.screening.training.datasets import CALIBRATION_FOLD, TEST_FOLD, Data, load, lowest_perovskites
+from deltaks.screening.training import calibration, geometry, site_network, small_models
+from deltaks.screening.training.datasets import Data, load, lowest_perovskites
 
-CREDIT = "Trained on data of the Materials Project and the OQMD, both CC BY 4.0"
-
-
-def labelled(data: Data, *folds: int) -> pd.DataFrame:
-    """The perovskite form of each formula in `folds`, on the current Materials Project scale."""
-    rows = lowest_perovskites(data.entries)
-    return rows[rows.fold.isin(folds) & ((rows.source == "mp") | (rows.family == "A2BX6"))]
+CREDIT = {"credit": "Trained on data of the Materials Project and the OQMD, both CC BY 4.0"}
 
 
 def uncalibrated(data: Data, networks: int = 4, epochs: int = 80) -> Energetics:
-    hull, ensemble = site_network.train(data, networks, epochs)
+    return with_domain(data, *site_network.train(data, networks, epochs))
+
+
+def with_domain(data: Data, hull: Hull, ensemble: Ensemble) -> Energetics:
     rows = lowest_perovskites(data.entries).drop_duplicates("key")
     species = site_network.slots(rows)
     seen = np.zeros((3, len(SYMBOLS), len(SYMBOLS)), dtype=int)
     np.add.at(seen, (SITE_OF_SLOT, species, species[:, 4:]), np.diff(species, prepend=-1) != 0)
+    families = np.zeros((len(SYMBOLS), len(SYMBOLS)), bool)
+    families[species[:, 2], species[:, 3]] = True
     reference = np.random.default_rng(0).permutation(species[rows.source == "mp"])[:32]
-    return Energetics(hull, ensemble, np.zeros((3, 11)), seen.clip(max=255).astype(np.uint8), reference)
+    seen, families = seen.clip(max=255).astype(np.uint8), families | families.T
+    return Energetics(hull, ensemble, seen, families, reference, np.zeros((3, 12)), np.zeros((2, 3)))
 
 
-def calibrated(model: Energetics, rows: pd.DataFrame) -> Energetics:
-    """With intervals from `rows`, which the model must not have seen."""
-    species = site_network.slots(rows)
-    mean, spread = model.ensemble.predict(network.describe(species, model.hull))
-    return replace(model, widths=_widths(mean[:, :3], rows, difficulty(species, mean, spread)))
-
-
-def _widths(predicted: np.ndarray, rows: pd.DataFrame, signs: np.ndarray) -> np.ndarray:
-    errors = predicted - rows[list(network.TARGETS)].to_numpy()
-    return np.array([intervals.calibrate(e[~np.isnan(e)], signs[~np.isnan(e)]) for e in errors.T])
-
-
-def predict_structures(
-    data: Data, model: Energetics, weights: storage.Arrays, *folds: int
-) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
-    """The structures in `folds`, their predictions, and the signs of difficulty of those."""
-    rows = geometry.with_structures(data)
-    rows = rows[rows.fold.isin(folds) & (model.withheld(assign(rows.atoms)) == "")]
-    prediction = model.predict(assign(rows.atoms))
-    formula = np.column_stack([prediction.values, prediction.competing, rows.perovskite.to_numpy(bool)])
-    values = np.maximum(
-        geometry_network.predict(weights, [data.frames[i] for i in rows.frame], formula), FLOOR
-    )
-    signs = geometry_network.difficulty(values, formula, prediction.half_width)
-    return rows, values, signs
-
-
-def calibrated_geometry(
-    data: Data, model: Energetics, weights: storage.Arrays, *folds: int
-) -> storage.Arrays:
-    rows, values, signs = predict_structures(data, model, weights, *folds)
-    return weights | {"widths": _widths(values, rows, signs)}
-
-
-def main(folder: Path, out: Path) -> None:
-    """The shipped networks learn from every row; their intervals come from twins that saw 80%."""
+def main(folder: Path, out: Path, keep_networks: bool = False) -> None:
+    """The shipped networks learn from every row. Their intervals come from twins that saw about 70%."""
     out.mkdir(parents=True, exist_ok=True)
-    data, held_out = load(folder), (TEST_FOLD, CALIBRATION_FOLD)
-    training = data.without_folds(*held_out)
-    twin = calibrated(uncalibrated(training), labelled(data, *held_out))
-    model = replace(uncalibrated(data), widths=twin.widths)
-    model.save(out / "energetics.safetensors", {"credit": CREDIT})
-    weights = calibrated_geometry(data, twin, geometry.train(training, twin.hull, twin.ensemble), *held_out)
-    weights |= geometry.train(data, model.hull, model.ensemble)
-    storage.write(out / "geometry.safetensors", "geometry", {"credit": CREDIT}, weights)
+    data = load(folder)
+    training, held_out = calibration.split(data)
+    twin = calibration.calibrated(uncalibrated(training), held_out)
+    if keep_networks:
+        arrays = storage.read(out / "energetics.safetensors", "energetics")[1]
+        model = with_domain(
+            data, Hull(**storage.unnest("hull", arrays)), Ensemble(storage.unnest("network", arrays))
+        )
+        weights = storage.read(out / "geometry.safetensors", "geometry")[1]
+    else:
+        model = uncalibrated(data)
+        weights = geometry.train(data, model.hull, model.ensemble)
+    model = replace(model, widths=twin.widths)
+    model = replace(model, mixing_widths=calibration.mixing_widths(model, data))
+    model.save(out / "energetics.safetensors", CREDIT)
+    twin_weights = geometry.train(training, twin.hull, twin.ensemble)
+    weights["widths"] = calibration.structure_widths(data, twin, twin_weights, held_out)
+    storage.write(out / "geometry.safetensors", "geometry", CREDIT, weights)
     storage.write(out / "tau.safetensors", "tau", {}, {"line": small_models.tau_line(folder)})
 
 
 if __name__ == "__main__":
-    main(*map(Path, sys.argv[1:]))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("out", type=Path)
+    parser.add_argument("--keep-networks", action="store_true")
+    main(*vars(parser.parse_args()).values())

@@ -114,7 +114,8 @@ def test_labels_in_capitals_and_beside_mixed_case(saved):
 
 
 def test_slips_outside_the_crystal_s_own_items_do_not_matter(saved):
-    junk = "_journal_name Acta Cryst. B\nloop_\n_a\n_b\n1 2 3\n_title\n;\n_cell_length_a 1\nloop_\n;\n_title Müller's\n"
+    junk = "_journal_name Acta Cryst. B\nloop_\n_a\n_b\n1 2 3\n"
+    junk += "_title\n;\n_cell_length_a 1\nloop_\n;\n_title Müller's\n"
     assert same_crystal(saved("From the lab\n" + CUBIC.replace("loop_", junk + "loop_")), saved(CUBIC))
 
 

@@ -37,10 +37,10 @@ def test_spelling_changes_nothing():
 
 def test_no_number_without_data():
     result = rows("MAPbI3", "CsCmCl3", "LaTiO2N", "Cs2SnI6", "BaTiO3")
-    assert result[TARGETS][:3].isna().all(axis=None) and not result.in_domain[:3].any()
+    assert result[TARGETS][:2].isna().all(axis=None) and not result.band_gap_in_domain[:3].any()
     assert "never saw MA" in result.note["MAPbI3"] and "never saw Cm" in result.note["CsCmCl3"]
     assert np.isnan(result.band_gap["Cs2SnI6"]) and result.formation_energy["Cs2SnI6"] < -0.8
-    assert result.loc["BaTiO3", ["hybrid_gap", "experimental_gap"]].isna().all()
+    assert np.isnan(result.hybrid_gap["BaTiO3"])
 
 
 def test_an_alloy_lies_between_its_ends():

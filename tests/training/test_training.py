@@ -30,6 +30,20 @@ def salts(root):
     return {x: [label for label in labels if x in label.atoms.symbols] for x in ("Br", "I")}
 
 
+@pytest.fixture(scope="module")
+def iodides(root):
+    """The three forms of CsI among the shipped model's labels."""
+    labels = read_labels([root / "data/labels/train.db"])
+    return [label for label in labels if label.atoms.get_chemical_formula() == "CsI"]
+
+
+@pytest.fixture(scope="module")
+def unseen(root):
+    """For each halide, a cell of its caesium salt that no model here is trained on."""
+    labels = read_labels([root / "data/labels/test-products.db"])
+    return {x: [own for own in labels if set(own.atoms.symbols) == {"Cs", x}] for x in ("Br", "I")}
+
+
 def foreign(label, number, **changes):
     """The same result from a code with another zero of energy."""
     provenance, result = (
@@ -40,8 +54,8 @@ def foreign(label, number, **changes):
 
 
 @pytest.fixture(scope="module")
-def iodide(salts):
-    first, second = salts["I"]
+def iodide(iodides):
+    first, second, _ = iodides
     bare = {
         "band_kpoints": np.zeros((0, 3)),
         "mesh_points": 0,
@@ -51,17 +65,17 @@ def iodide(salts):
         replace(foreign(first, 1, gap=np.nan, bands=first.hse06.bands[:0]), **bare),
         foreign(second, 2, energy=np.nan, forces=np.full((2, 3), np.nan), stress=np.full(6, np.nan)),
     ]
-    return train([first, second, *lacking], QUICK)
+    return train([*iodides, *lacking], QUICK)
 
 
-def test_missing_values_are_masked_and_each_source_has_its_zero(salts, iodide):
+def test_missing_values_are_masked_and_each_source_has_its_zero(unseen, iodide):
     masked = iodide.description.training["masked"]
     assert masked == {"energy": ["k2"], "forces": ["k2"], "stress": ["k2"], "bands": ["k1"]}
-    errors = evaluate(iodide, salts["I"][:1]).errors("delta")
+    errors = evaluate(iodide, unseen["I"]).errors("delta")
     assert errors["gap"] < 0.05 and errors["energy"] < 0.01
 
 
-def test_an_element_is_added_without_changing_the_others(root, salts):
+def test_an_element_is_added_without_changing_the_others(root, salts, unseen):
     whole = load_model(root / "tests/training/format-1/model")
     assert whole.description.elements[0] == "Br"
     start = DeltaModel(replace(whole.description, elements=whole.description.elements[1:]))
@@ -75,18 +89,18 @@ def test_an_element_is_added_without_changing_the_others(root, salts):
     atoms = salts["I"][0].atoms
     before, after = (DeltaKS(model=m, kpts=(2, 2, 2)).get_potential_energy(atoms) for m in (whole, model))
     assert after == pytest.approx(before, abs=1e-4)
-    assert evaluate(model, salts["Br"][:1]).errors("delta")["gap"] < 0.05
+    assert evaluate(model, unseen["Br"]).errors("delta")["gap"] < 0.05
     unfitted = evaluate(model, salts["I"][:1])  # the baselines have no energy zero for iodine
     assert "energy" in unfitted.errors("delta") and set(unfitted.errors("pbe")) >= {"gap", "forces"}
     assert "energy" not in unfitted.errors("pbe") | unfitted.errors("line")
 
 
-def test_the_deepks_architecture_opens_the_gap(salts, tmp_path):
-    save_model(train(salts["I"], replace(QUICK, architecture="deepks")), tmp_path)
-    evaluation = evaluate(load_model(tmp_path), salts["I"][:1])
+def test_the_deepks_architecture_opens_the_gap(iodides, unseen, tmp_path):
+    save_model(train(iodides, replace(QUICK, architecture="deepks")), tmp_path)
+    evaluation = evaluate(load_model(tmp_path), unseen["I"])
     assert evaluation.errors("delta")["gap"] < evaluation.errors("pbe")["gap"] / 4
     with pytest.raises(InputError, match="only a polynomial"):
-        train(salts["I"], QUICK, start=load_model(tmp_path))
+        train(iodides, QUICK, start=load_model(tmp_path))
 
 
 def test_a_model_of_format_1_still_gives_its_numbers(root, salts):

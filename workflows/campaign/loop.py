@@ -27,7 +27,6 @@ from deltaks.workflows.campaign.pool import candidates
 from deltaks.workflows.campaign.ranking import ranked
 from deltaks.workflows.campaign.store import Store
 from deltaks.workflows.campaign.surrogate import Surrogate
-from deltaks.workflows.parameters import model_hash
 
 FIXED = "phases", "quasi_random"  # with the model and the candidates; the other keys may change on resuming
 EARLIER_DEFAULTS = ("802e248b19c6",)  # the hashes of the default models of earlier releases
@@ -47,7 +46,7 @@ class Campaign:
         """Refuses bad input before anything is written."""
         self.model = Settings(model=self.config.model, device=self.device).options().model
         assert self.model is not None
-        self.hash, self.protocol = model_hash(self.model), computing.Protocol()
+        self.hash, self.protocol = self.model.digest(), computing.Protocol()
         self.reasons = candidates(self.config, self.model.description.elements)
         self.pool = self.reasons.index[self.reasons == ""]
         self.budget = min(self.config.budget, len(self.pool))
@@ -82,7 +81,7 @@ class Campaign:
         self._save()
         database = Path(config.database) if config.database else self.path / folder.DATABASE
         self.store = Store(database, self.hash, asdict(self.protocol), self.say)
-        shipped = config.prior and self.hash == model_hash(load_model())
+        shipped = config.prior and self.hash == load_model().digest()
         if config.prior and not shipped:
             self.say("The shipped table is no prior for another model, so the first batch is drawn by lot")
         self.surrogate = Surrogate(

@@ -19,7 +19,7 @@ from deltaks.workflows.campaign.store import Entry, Store
 COMPUTED = "hybrid_gap", "hybrid_gap_soc", "direct_gap", "gap_uncertainty", "bulk_modulus", "energy", "atoms"
 COLUMNS = (
     "form", "experimental_gap", *COMPUTED[:5], "decomposition_energy", "decomposes_to", "formation_energy",
-    *COMPUTED[5:], "hse06_gap", "hse06_gap_soc", "note",
+    *COMPUTED[5:], "hse06_gap", "hse06_gap_soc", "halide_decomposition_energy", "note",
 )  # fmt: skip
 TEXTS = "form", "decomposes_to", "note"
 
@@ -85,4 +85,16 @@ def outcomes(formulas: Sequence[str], config: Config, store: Store) -> pd.DataFr
     table["formation_energy"] = formation_energies(done, pd.Series(compositions))
     if len(done):
         table["experimental_gap"] = pd.Series(halides.calibrated_gap(assign(done.index), done), done.index)
-    return table.fillna(dict.fromkeys(TEXTS, ""))
+    return _checked_against_the_hull(table.fillna(dict.fromkeys(TEXTS, "")))
+
+
+def _checked_against_the_hull(table: pd.DataFrame) -> pd.DataFrame:
+    table["halide_decomposition_energy"] = table.decomposition_energy
+    if len(table):
+        hull = halides.hull_distance(assign(table.index))
+        rows = halides.contradicted(table.decomposition_energy.to_numpy(), hull)
+        table.loc[rows, "decomposition_energy"] = hull[rows]
+        table.loc[rows, "note"] = [
+            "; ".join(filter(None, [halides.BEYOND_HALIDES, note])) for note in table.note[rows]
+        ]
+    return table

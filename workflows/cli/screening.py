@@ -1,6 +1,7 @@
 """`deltaks enumerate`, `screen`, `fit` and `explain`."""
 
 import json
+import os
 import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -119,9 +120,10 @@ def _screen_files(
         except InputError as error:
             if len(files) == 1:
                 raise
-            found = [error]
+            found = [InputError(os.fsencode(str(error)).decode(errors="backslashreplace"))]
         frames += found
-        names += [f"{path}@{i}" if len(found) > 1 else str(path) for i in range(len(found))]
+        name = os.fsencode(path).decode(errors="backslashreplace")  # it need not be text in any encoding
+        names += [f"{name}@{i}" if len(found) > 1 else name for i in range(len(found))]
     return screen_structures(frames, names, models)
 
 
@@ -237,6 +239,8 @@ def fit(
     for cause, count in left_out.most_common(5):
         print(f"Left out {count}: {cause}")
     print(f"Flagged {int(result.rows.outlier.sum())} outliers in rows.csv, and kept them.")
+    if "new_family_mae" in header["scores"]:
+        print(f"With whole sets of B ions held out, its MAE is {header['scores']['new_family_mae']:.4g}.")
     if result.models.model[0] == "median":
         print("No model beats the median: its predictions tell compounds apart no better than chance.")
     print(f"Saved {header['model']}, fitted to {header['scores']['rows']} rows, in {output}")

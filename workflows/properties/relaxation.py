@@ -22,7 +22,6 @@ from deltaks.io.files import replacing
 from deltaks.io.folders import resumable
 from deltaks.io.structures import read_structures
 from deltaks.results import gaps
-from deltaks.settings import dispersion_name
 from deltaks.workflows.parameters import job_key, parameters_for, record
 from deltaks.workflows.properties.optimiser import free_energy, next_structure
 
@@ -46,9 +45,7 @@ class Relaxation:
         if self.summary["converged"]:
             atoms = self.atoms.copy()
             atoms.calc, atoms.constraints = self.atoms.calc, []
-            atoms.info = {
-                name: self.summary["parameters"][name] or "none" for name in ("method", "dispersion")
-            }
+            atoms.info = _origin(self.summary["parameters"])
             for suffix in "cif", "extxyz":
                 with replacing(Path(f"{stem}.{suffix}")) as draft:
                     ase.io.write(draft, atoms, format=suffix)
@@ -76,15 +73,16 @@ def _stored(trajectory: Path | None, key: str) -> list[Atoms]:
     return frames
 
 
+def _origin(recorded: dict[str, Any]) -> dict[str, Any]:
+    """What `export` needs to keep the frames of different methods apart."""
+    stated = {"corrections": 0} | recorded | {"dispersion": recorded["dispersion"] or "none"}
+    return {name: stated[name] for name in ("method", "dispersion", "model", "corrections") if name in stated}
+
+
 def evaluated(atoms: Atoms, calculator: DeltaKS, key: str = "") -> Atoms:
     frame = atoms.copy()
-    settings = calculator.settings
-    frame.info = {
-        "job": key,
-        "reference_cell": calculator.parameters["reference_cell"],
-        "method": settings.method.lower(),
-        "dispersion": dispersion_name(settings.dispersion) or "none",
-    }
+    frame.info = {"job": key, "reference_cell": calculator.parameters["reference_cell"]}
+    frame.info |= _origin(record(dict(calculator.parameters)))
     names = "energy", "free_energy", "forces", "stress"
     frame.calc = SinglePointCalculator(
         frame, **{name: calculator.get_property(name, atoms) for name in names}

@@ -1,6 +1,5 @@
 """The method that made a frame of a trajectory, from whatever the frame or its neighbouring files record."""
 
-import hashlib
 import json
 import re
 from collections.abc import Mapping
@@ -12,7 +11,6 @@ from typing import Any
 from ase import Atoms
 
 from deltaks.errors import DeltaKSError, InputError
-from deltaks.model.functional import DeltaModel
 from deltaks.settings import Settings
 from deltaks.training.foreign import sizes
 from deltaks.training.foreign.frames import Origin
@@ -115,13 +113,6 @@ def _of_calculator(method: Any, dispersion: Any, model: Any, corrections: Any) -
         return Origin(name, model=str(model), corrections=None if corrections is None else int(corrections))
     return Origin(
         name,
-        model=None if options.model is None else _model_hash(options.model),
+        model=None if options.model is None else options.model.digest(),
         corrections=options.corrections.edition if options.corrections else 0,
     )
-
-
-def _model_hash(model: DeltaModel) -> str:
-    """As relax.json records it."""
-    weights = b"".join(tensor.cpu().numpy().tobytes() for tensor in model.state_dict().values())
-    edition = b"%d" % model.description.corrections if model.description.corrections else b""
-    return hashlib.sha256(weights + edition).hexdigest()[:12]

@@ -24,7 +24,7 @@ def test_known_chemistry_in_the_table():
 
 
 def test_the_shipped_models_are_those_of_the_table():
-    table = halides.computed()
+    table = halides.table()
     predicted = screen(table.index).set_index("formula")
     for name, within in ("hybrid_gap", 0.06), ("hybrid_gap_soc", 0.06), ("decomposition_energy", 0.003):
         assert (predicted[name] - table[name]).abs().mean() < within
@@ -34,7 +34,7 @@ def test_an_alloy_outside_the_table_lies_between_its_ends():
     rows = screen(["CsPbI3", "CsPbI2.25Br0.75", "CsPbBr3"])
     assert rows.experimental_gap.is_monotonic_increasing and rows.hybrid_gap_soc.is_monotonic_increasing
     assert rows.hybrid_gap.is_monotonic_increasing
-    assert (rows.hybrid_gap_soc < rows.hybrid_gap - 0.6).all()
+    assert (rows.hybrid_gap_soc < rows.hybrid_gap - 0.8).all()
     for name in halides.COLUMNS:
         assert (rows[f"{name}_low"] < rows[name]).all() and (rows[name] < rows[f"{name}_high"]).all()
 

@@ -38,21 +38,20 @@ def test_the_settings_are_at_the_peak_of_scikit_learn_s_likelihood_times_the_pri
     assert np.abs(slopes - (settings - np.log([0.5, 0.05, 1, 1, 1]))[order]).max() < 0.3
 
 
-def test_leaving_one_out_against_solving_without_it(fitted):
+def test_a_prediction_against_solving_by_hand(fitted):
     model, x, y = fitted
     variances, lengths = model.process_.variances, model.process_.lengths
     plane = variances["slope"] * (x - 0.5) @ (x - 0.5).T + 1
     covariance = variances["shared"] * Matern(lengths, nu=2.5)(x) + plane
-    dual = np.linalg.solve(covariance[1:, 1:] + variances["noise"] * np.eye(59), y[1:] - y.mean())
-    assert model.left_out_[0] == pytest.approx(covariance[0, 1:] @ dual + y.mean(), abs=1e-5)
+    dual = np.linalg.solve(covariance + variances["noise"] * np.eye(60), y - y.mean())
+    assert model.predict(x) == pytest.approx(covariance @ dual + y.mean(), abs=1e-5)
 
 
 def test_it_ignores_an_idle_descriptor_and_doubts_what_is_far(fitted):
-    model, x, y = fitted
-    assert (
-        model.process_.lengths[2] > 5 * model.process_.lengths[0]
-        and np.abs(model.left_out_ - y).mean() < 0.04
-    )
+    model, x, _ = fitted
+    assert model.process_.lengths[2] > 5 * model.process_.lengths[0]
+    new = np.random.default_rng(1).uniform(size=(50, 3))
+    assert np.abs(model.predict(new) - np.sin(5 * new[:, 0]) - new[:, 1]).mean() < 0.04
     near, far = model.predict([x[0], [2, 0.5, 0.5]], return_std=True)[1]
     assert far > 10 * near
 

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from deltaks.screening import assign, screen
-from deltaks.screening.training import datasets, release
+from deltaks.screening.training import calibration, datasets, release
 
 
 @pytest.fixture(scope="module")
@@ -18,7 +18,7 @@ def test_bartels_test_rows(folder):
 
 def test_a_short_training_predicts_unseen_formulas(folder):
     data = datasets.load(folder)
-    training, test = data.without_folds(0), release.labelled(data, 0)
+    training, test = calibration.split(data)
     assert not set(test.key) & {*training.entries.key, *training.phases.key}
     lowest = datasets.lowest_perovskites(data.entries).query("source == 'mp' and formula == 'CsPbBr3'")
     assert lowest.band_gap.item() < 2.3  # not the δ phase
