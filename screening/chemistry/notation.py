@@ -21,6 +21,12 @@ ABBREVIATIONS = {
     "NN": "NaNbO3", "LN": "LiNbO3", "LT": "LiTaO3", "KNN": "K0.5Na0.5NbO3", "NKN": "K0.5Na0.5NbO3",
     "BZT": "BaZr0.2Ti0.8O3", "BCT": "Ba0.7Ca0.3TiO3", "BCZT": "Ba0.85Ca0.15Zr0.1Ti0.9O3",
     "PMN": "PbMg1/3Nb2/3O3", "MAPI": "MAPbI3", "FAPI": "FAPbI3",
+    "LS": "LiSbO3", "NS": "NaSbO3", "AS": "AgSbO3", "KT": "KTaO3", "NT": "NaTaO3", "SZ": "SrZrO3",
+    "BH": "BaHfO3",
+    "BNZ": "Bi0.5Na0.5ZrO3", "NBZ": "Bi0.5Na0.5ZrO3", "BKZ": "Bi0.5K0.5ZrO3", "KBZ": "Bi0.5K0.5ZrO3",
+    "BLZ": "Bi0.5Li0.5ZrO3", "BAZ": "Bi0.5Ag0.5ZrO3", "BNH": "Bi0.5Na0.5HfO3", "BKH": "Bi0.5K0.5HfO3",
+    "BNKZ": "Bi0.5Na0.41K0.09ZrO3", "BNKLZ": "Bi0.5Na0.35K0.1Li0.05ZrO3",
+    "BZCT": "Ba0.85Ca0.15Zr0.1Ti0.9O3", "LF4": "K0.44Na0.52Li0.04Nb0.86Ta0.1Sb0.04O3",
 }  # fmt: skip
 
 _NUMBER = r"(?:\d+/\d+|\d*\.\d+|\d+)"

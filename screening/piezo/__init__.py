@@ -1,4 +1,4 @@
-"""Lead-free piezoceramics: d33, Td and permittivity from composition and processing."""
+"""Lead-free piezoceramics: d33, Td, Tc and permittivity from composition and processing."""
 
 from deltaks.lazy import exports
 

@@ -15,6 +15,9 @@ from deltaks.screening.learning.storage import part
 COLLAPSED = 50.0  # pC/N; poled NBT itself gives 60 to 90
 EDGE = 30.0  # °C; a Td below this leaves no response to measure
 _KNOTS = np.array([0.0, 0.0125, 0.025, 0.0375, 0.06])  # of "A oversize", between which Td is linear
+# The prior of Td at the knots without dopants, in °C: round values for BNT-BT. It is firm because no table
+# has a Td of the tetragonal side, where the collapse of doped samples would otherwise drag the curve down.
+_UNDOPED, _UNDOPED_SD = np.array([190.0, 165.0, 110.0, 150.0, 190.0]), 10.0
 _SCATTER = 15.0  # °C, between samples of one source
 _OFFSET, _POTENCY = 15.0, 12.0  # °C: how sources differ in Td, and in the effect of a unit of dopant
 _SHAPE = 30.0  # °C at each knot: how a source's own curve may differ from the shared one
@@ -23,21 +26,25 @@ DESCRIPTORS = ("A oversize", "B misfit", "A rare earths", "A Li", "B donors", "B
 
 def linear_terms(x: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
     """The terms of Td, and the total dose of dopants. A unit of each is a usual level of doping."""
-    oversize, misfit, rare, lithium, up, down = x.reindex(columns=DESCRIPTORS, fill_value=0.0).to_numpy().T
-    hats = [np.interp(oversize, _KNOTS, unit) for unit in np.eye(len(_KNOTS))]
-    pairs = np.minimum(up, down)  # such as (Fe,Nb), which leave random fields and no vacancies
+    columns = x.reindex(columns=DESCRIPTORS, fill_value=0.0).to_numpy().T
+    oversize, misfit, rare_earths, lithium, donors, acceptors = columns
+    knot_weights = [np.interp(oversize, _KNOTS, unit) for unit in np.eye(len(_KNOTS))]
+    pairs = np.minimum(donors, acceptors)  # such as (Fe,Nb), which leave random fields and no vacancies
+    lone_donors, lone_acceptors = donors - pairs, acceptors - pairs
     # Acceptors bring oxygen vacancies, which pin the domains and undo the effect of their misfit.
-    strain = np.sqrt(misfit / 0.001) * np.exp((pairs - down) / 0.005)
-    doses = [strain, rare / 0.015, lithium / 0.05, (up - pairs) / 0.015, pairs / 0.0075]
-    return np.column_stack([*hats, *doses, np.minimum((down - pairs) / 0.03, 2)]), np.sum(doses, axis=0)
+    strain = np.sqrt(misfit / 0.001) * np.exp(-lone_acceptors / 0.005)
+    doses = [strain, rare_earths / 0.015, lithium / 0.05, lone_donors / 0.015, pairs / 0.0075]
+    pinning = np.minimum(lone_acceptors / 0.03, 2)
+    return np.column_stack([*knot_weights, *doses, pinning]), np.sum(doses, axis=0)
 
 
 def _prior() -> tuple[np.ndarray, np.ndarray]:
-    """Mean and covariance of the weights. Td is smooth in the oversize, and dopants tend to lower it."""
+    """Mean and covariance of the weights. Td dips at the phase boundary, and dopants tend to lower it."""
     n = len(_KNOTS)
     covariance = np.diag(np.r_[np.zeros(n), np.full(6, 30.0**2)])
-    covariance[:n, :n] = 60.0**2 * np.exp(-np.abs(_KNOTS[:, None] - _KNOTS) / 0.03)
-    return np.r_[np.full(n, 130.0), np.full(5, -30.0), 0.0], covariance
+    correlation = np.exp(-np.abs(_KNOTS[:, None] - _KNOTS) / 0.03)
+    covariance[:n, :n] = _UNDOPED_SD**2 * correlation
+    return np.r_[_UNDOPED, np.full(5, -30.0), 0.0], covariance
 
 
 @part("Cliff")
@@ -64,7 +71,8 @@ class Cliff:
                 design = np.hstack([design, terms[rows, : len(_KNOTS)]])
             mean[rows] = design @ self.weights[used]
             variance[rows] = ((design @ self.covariance[np.ix_(used, used)]) * design).sum(axis=1)
-            variance[rows] += (k < 0) * own**2 @ np.array([_OFFSET, _POTENCY]) ** 2
+            if k < 0:  # a new source, whose offset and potency are unknown
+                variance[rows] += own**2 @ np.array([_OFFSET, _POTENCY]) ** 2
         return mean, np.sqrt(variance + _SCATTER**2)
 
     def past(self, x: pd.DataFrame, source: np.ndarray) -> np.ndarray:

@@ -48,6 +48,7 @@ TARGETS = {
         (0, 5000),
     ),
     "td": Quantity(f"td|depolari[sz]ation{_HEAT}(?:td)?", _CELSIUS, (-273, 1000)),
+    "tc": Quantity(f"tc|tcurie|curie(?:point|{_HEAT})?(?:tc)?", _CELSIUS, (-273, 1000)),
     "permittivity": Quantity(
         "(?:rt|roomtemperature)?(?:relative)?(?:(?:dielectric)?permittivity(?:εr)?|dielectricconstant"
         "|(?:ε|e|eps|epsilon)r|ε33t?(?:ε0)?)(?:(?:at)?(?:rt|roomtemperature))?(?:(?:at)?\\d+k?hz)?",
@@ -70,6 +71,11 @@ _NUMBER = r"\d+(?:\.\d+|,(?!\d{3}\b)\d+)?"
 _CELL = re.compile(
     rf"(?:~|≈|ca\.?|about)?\(?(-?{_NUMBER})\)?(?:(?:-|to)({_NUMBER})|(?:±|\+/?-){_NUMBER})?([a-zμ°/]*)"
 )
+_BARE_TEMPERATURE = re.compile(r"\s*T\s*(?:[(\[/,]\s*[°º]?|[°º])\s*C[)\]]?\s*", re.IGNORECASE)  # not Tc
+# Measured properties of a ceramic, as they stand in a header's words.
+_WORDS = "[dgk]_?(?:33|31|15)|curie|depolari|permittiv|dielectric|piezo|coupling|coercive|reman|strain"
+_SYMBOLS = "t[_ ]?(?:c|d|m|max|o-?t|r-?[ot]|f-?r)|k_?[pt]|q_?m|e_?c|p_?r|eps(?:ilon)?|loss"
+_PROPERTY = re.compile(f"{_WORDS}|ε|tan ?[δd]|(?<![a-z])(?:{_SYMBOLS})(?![a-z])")
 _GROUPED = re.compile(r"\s*[1-9]\d?\.\d{3}\s*")
 _DWELL = re.compile(rf"(.*?\d.*?)(?:[-/;@x×]|for|(?<=[ck]),?)({_NUMBER}(?:{'|'.join(_HOURS)}))")
 
@@ -80,6 +86,8 @@ def _letters(text: object) -> str:
 
 def identify(header: object) -> tuple[str, str] | None:
     """The quantity that a header names, and its unit there ("" if it gives none)."""
+    if _BARE_TEMPERATURE.fullmatch(str(header)):
+        return None
     letters = _letters(header)
     for name, quantity in QUANTITIES.items():
         unit = f"(?:in)?(?P<unit>{'|'.join(quantity.units)})"
@@ -89,9 +97,12 @@ def identify(header: object) -> tuple[str, str] | None:
             return name, ""
     bracketed = re.fullmatch(r"(.+?)[(\[](.+)[)\]]\s*", str(header))
     if bracketed and (found := identify(bracketed[1])):
-        if not found[1] and QUANTITIES[found[0]].units and not _letters(bracketed[2]).startswith("pred"):
+        name, unit = found
+        if unit:
+            return found
+        # A target in an unknown unit is named as unused, but a condition must not be passed over.
+        if name in CONDITIONS and not _letters(bracketed[2]).startswith("pred"):
             raise InputError(f"the unit '{bracketed[2]}' of the column '{header}' is not known")
-        return found if found[1] else None
     return None
 
 
@@ -104,6 +115,17 @@ def recognise(table: pd.DataFrame, wanted: Mapping[str, Quantity]) -> dict[str, 
             raise InputError(f"the columns '{found[name][0]}' and '{header}' both give {name}: keep one")
         if name in wanted:
             found[name] = header, unit
+    return found
+
+
+def unused_properties(table: pd.DataFrame) -> list[str]:
+    """The headers that look like a measured property, and name none of the targets."""
+    found = []
+    for header in map(str, table.columns):
+        words = unicodedata.normalize("NFKC", header).lower()
+        # Pr alone is likelier the amount of praseodymium than the remanent polarisation.
+        if words != "pr" and _PROPERTY.search(words) and not identify(header):
+            found.append(header)
     return found
 
 

@@ -10,6 +10,7 @@ import pandas as pd
 from deltaks.errors import InputError
 from deltaks.screening.chemistry import ions
 from deltaks.screening.chemistry.notation import ABBREVIATIONS, Amounts, parse
+from deltaks.screening.learning.domain import first_flagged
 from deltaks.screening.species import INDEX, ORGANICS
 
 # These fill a B site that the formula leaves short, and otherwise sit on A.
@@ -24,6 +25,43 @@ _TWELVE_FOLD = {
     "Bi": 1.38, "Li": 1.24, "Ag": 1.48, "Pr": 1.30, "Eu": 1.23, "Gd": 1.22, "Tb": 1.20, "Dy": 1.19,
     "Ho": 1.18, "Er": 1.17, "Tm": 1.16, "Yb": 1.15, "Lu": 1.14, "Y": 1.18,
 }  # fmt: skip
+
+# In a halide these are organic cations or parts of one, so the general notation lacks them.
+_IN_CERAMICS = {"AN": "AgNbO3", "AT": "AgTaO3", "BA": "BiAlO3", "BG": "BiGaO3", "CH": "CaHfO3"}
+# A number after these is the mol% of the second member, as in BNBT6 and BNKT20.
+_NUMBERED = {"BNBT": "BT", "NBBT": "BT", "BNKT": "BKT", "NKBT": "BKT"}
+_AMBIGUOUS = {
+    "BS": "BiScO3 or BaSnO3",
+    "BC": "BiCoO3 or BaCeO3",
+    "BLT": "Bi0.5Li0.5TiO3 or (Bi,La)4Ti3O12",
+    "BMT": "BiMg0.5Ti0.5O3 or BaMg1/3Ta2/3O3",
+    "BMN": "BiMg2/3Nb1/3O3 or BaMg1/3Nb2/3O3",
+    "BZN": "BiZn2/3Nb1/3O3 or BaZn1/3Nb2/3O3",
+    "BNN": "BiNi2/3Nb1/3O3, BaNi0.5Nb0.5O3 or Ba2NaNb5O15",
+    "BST": "(Ba,Sr)TiO3 or Ba(Sn,Ti)O3",
+    "SBT": "Sr0.7Bi0.2TiO3 or SrBi2Ta2O9",
+    **{
+        name: f"{formula} in any proportions"
+        for names, formula in {
+            "BNKT NKBT KNBT": "Bi0.5(Na,K)0.5TiO3",
+            "BNBT NBBT": "(Bi,Na,Ba)TiO3",
+            "BNST NBST": "(Bi,Na,Sr)TiO3",
+            "BTS": "Ba(Ti,Sn)O3",
+            "BHT": "Ba(Hf,Ti)O3",
+            "BCTS BCST": "(Ba,Ca)(Ti,Sn)O3",
+            "KNNS NKNS": "(K,Na)(Nb,Sb)O3",
+            "KNNT NKNT": "(K,Na)(Nb,Ta)O3",
+            "KNLN KNNL LKNN NKLN": "(K,Na,Li)NbO3",
+            "KNLNS KNNLS": "(K,Na,Li)(Nb,Sb)O3",
+            "KNLNT KNNLT NKLNT": "(K,Na,Li)(Nb,Ta)O3",
+            "KNLNTS KNLNST": "(K,Na,Li)(Nb,Ta,Sb)O3",
+        }.items()
+        for name in names.split()
+    },
+}
+_SHORT_NAME = re.compile(r"[A-Z][A-Z]++(?![a-z\d])")  # capitals that are no symbols with an amount
+_NUMBERED_NAME = re.compile(rf"({'|'.join(_NUMBERED)})(\d\d?(?:\.\d+)?)(?![\w.])")
+_CAPITALS = re.compile("[A-Z][A-Z](?![a-z])")
 
 
 @cache
@@ -51,18 +89,31 @@ def is_balanced(amounts: Amounts) -> bool:
     return low <= slack and high >= -slack
 
 
-def _cations(formula: str, variables: Mapping[str, float] | None) -> Amounts:
+def _spelled_out(match: re.Match[str]) -> str:
+    name = match[0]
+    if name in _AMBIGUOUS:
+        raise InputError(f"'{name}' has several meanings ({_AMBIGUOUS[name]}): write its formula out")
+    return _IN_CERAMICS.get(name, name)
+
+
+def parse_ceramic(formula: str, variables: Mapping[str, float] | None = None) -> Amounts:
+    """As `parse`, which would take an abbreviation such as BS for boron and sulphur."""
+    if _CAPITALS.search(formula):
+        formula = _NUMBERED_NAME.sub(lambda name: f"(BNT-{name[2]}%{_NUMBERED[name[1]]})", formula)
+        formula = _SHORT_NAME.sub(_spelled_out, formula)
     try:
-        amounts = parse(formula, variables)
+        return parse(formula, variables)
     except InputError as error:
         if word := re.search(r"(?<=[\s(+])(?!delta)[a-z]{4,}(?=[\s)]|$)", formula):
             raise InputError(f"the formula holds words ('{word[0]}'): give them a column") from None
-        short = re.search(
-            rf"(?<![A-Z])(?!(?:{'|'.join(ABBREVIATIONS)})(?![A-Z]))[A-Z]{{3,}}(?![a-z])", formula
-        )
-        if short and str(error).startswith("cannot read"):
-            raise InputError(f"'{short[0]}' is no known abbreviation: write its formula out") from None
+        unknown = [name for name in _SHORT_NAME.findall(formula) if name not in ABBREVIATIONS]
+        if unknown and str(error).startswith("cannot read"):
+            raise InputError(f"'{unknown[0]}' is no known abbreviation: write its formula out") from None
         raise
+
+
+def _cations(formula: str, variables: Mapping[str, float] | None) -> Amounts:
+    amounts = parse_ceramic(formula, variables)
     if not amounts.pop("O", 0) or not _FOREIGN.isdisjoint(amounts):
         raise InputError("not an oxide ceramic")
     if LARGE.isdisjoint(amounts) and AMPHOTERIC.isdisjoint(amounts):
@@ -126,4 +177,4 @@ def families(sites: pd.DataFrame) -> np.ndarray:
         "KNN": (share(b, "Nb Ta Sb") > 0.5) & (share(a, "K Na") > 0.5),
         "BF": (share(b, "Fe Mn") >= 0.45) & (share(a, "Bi") > 0.4),
     }
-    return np.array([*rules, "other"], dtype=object)[np.select(list(rules.values()), range(5), 5)]
+    return first_flagged(np.column_stack([*rules.values(), np.ones(len(sites), bool)]), [*rules, "other"])

@@ -8,7 +8,6 @@ import pandas as pd
 
 from deltaks.errors import InputError
 from deltaks.screening.learning.shapley import BACKGROUND, Explanation, Subject, attribute
-from deltaks.screening.piezo import domain
 from deltaks.screening.piezo.descriptors import group_of
 from deltaks.screening.piezo.model import PiezoModel
 from deltaks.screening.piezo.prediction import causes
@@ -38,11 +37,14 @@ def explain(
     if response.kind == MEDIAN:
         raise InputError(f"{target} is the {name} median, which no model beat: there is nothing to explain")
     why[(why == "") & (samples.family != name)] = f"not of the {name} family"
-    why = np.where(why == "", domain.refusals(samples, family.basis(target), f"the {target} model"), why)
+    why = np.where(why == "", family.refusals(samples, target), why)
     # One function is explained, so it has one source: the rows' own if they share it.
     source = sources[why == ""][:1] if len(set(sources[why == ""])) == 1 else np.array([""], dtype=object)
     reference = family.inputs(family.data.unlabelled())
-    reference = reference.loc[:, reference.abs().max() > 0]
+    # A law and the cliff read their descriptors even where the data hold none of the ions behind them.
+    explained = family.inputs(samples[why == ""]) if (why == "").any() else reference
+    present = pd.concat([reference, explained]).abs().max() > 0
+    reference = reference.loc[:, [present[name] or name == "A oversize" for name in reference]]
     fill = reference.median()
     if response.scaling:
         fill.update(pd.Series(response.scaling.fill, response.scaling.columns))

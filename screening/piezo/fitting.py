@@ -1,7 +1,7 @@
 """`piezo fit`: a model of a lab's own table, alone or on top of what another model knows."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -10,13 +10,20 @@ import pandas as pd
 from deltaks.errors import InputError
 from deltaks.screening.evaluation import balanced_folds
 from deltaks.screening.learning.gaussian_process import MOST_ROWS
-from deltaks.screening.piezo.columns import TARGETS
+from deltaks.screening.piezo.columns import TARGETS, recognise, unused_properties
 from deltaks.screening.piezo.model import Family, PiezoModel
 from deltaks.screening.piezo.response import KINDS, MEDIAN, NETWORK, PROCESS
 from deltaks.screening.piezo.samples import LABELS, Samples, concatenate, read_samples
-from deltaks.screening.piezo.validation import KEPT, HeldOut, contenders, cross_validate, fit_shared_stages
+from deltaks.screening.piezo.validation import (
+    FEWEST_ROWS,
+    KEPT,
+    HeldOut,
+    contenders,
+    cross_validate,
+    fit_shared_stages,
+    hold_out_elements,
+)
 
-FEWEST_ROWS = 9  # fewer errors cannot bound a 90% interval
 OWN = "own table"
 _MARGIN = 0.95  # a model must cut the median's error by a twentieth, as less is within chance
 
@@ -27,6 +34,7 @@ class Fit:
     rows: pd.DataFrame  # per input row: family, values as read, held-out predictions, why it was left out
     held_out: dict[tuple[str, str], HeldOut]  # by family and target, for the families that were fitted
     structure: dict[tuple[str, str], HeldOut]  # likewise, by family and label
+    unused: dict[str, str] = field(default_factory=dict)  # by header: why a measured property was not learnt
 
 
 def _scheme(samples: Samples, target: str, home: str) -> str | None:
@@ -59,14 +67,17 @@ def fit_family(
         names = [name for name in schemes if schemes[name] == scheme]
         fold = _folds(samples, scheme, names, home, folds)
         held |= dict.fromkeys(names, cross_validate(samples, fold, [n for n in names if n in TARGETS], kinds))
-    responses, networks, scores = {}, {}, []
+    responses, networks, dopants, scores = {}, {}, {}, []
     for target in (name for name in schemes if name in TARGETS):
         scheme = schemes[target]
         figures = {kind: held[target].figures(target, kind) for kind in contenders(samples, target, kinds)}
         useful = [kind for kind in figures if kind == MEDIAN or figures[kind]["r2"] > 0]
         best = min(useful, key=lambda kind: figures[kind]["mae"] * (_MARGIN if kind == MEDIAN else 1))
-        response = shared.fit(best, target, held[target].folds != KEPT if best == MEDIAN else True)
+        response = shared.fit(best, target, held[target].folds != KEPT if best == MEDIAN else None)
         responses[target] = replace(response, stretch=figures[best]["stretch"])
+        # The other models' bands do not widen away from the data, as a new element needs them to.
+        if best == PROCESS and (test := hold_out_elements(samples, target, best)):
+            dopants[target] = test
         if NETWORK in kinds:
             networks[target] = response if best == NETWORK else shared.fit(NETWORK, target)
         for kind, row in figures.items():
@@ -80,7 +91,7 @@ def fit_family(
         for label in LABELS
         if label in held and not held[label].confusion(label).empty
     }
-    return Family(data, shared.classifiers, cliff, responses, networks, scores, accuracies), held
+    return Family(data, shared.classifiers, cliff, responses, networks, scores, accuracies, dopants), held
 
 
 def _without_repeats(old: Samples, new: Samples) -> Samples:
@@ -88,6 +99,18 @@ def _without_repeats(old: Samples, new: Samples) -> Samples:
     both = concatenate([old, new])
     row = both.keys(list(both.values)) * len(both) + pd.factorize(both.text("source"))[0]
     return old[~np.isin(row[: len(old)], row[len(old) :])]
+
+
+def _unused(table: pd.DataFrame, samples: Samples, fitted: Collection[tuple[str, str]]) -> dict[str, str]:
+    """Each column that looks like a target and reached no model, with the reason."""
+    unused = dict.fromkeys(unused_properties(table), f"it is none of {', '.join(TARGETS)} in a known unit")
+    for target, (header, _) in recognise(table, TARGETS).items():
+        having = set(samples.family[samples.known[target].to_numpy()]) - {""}
+        if not having:
+            unused[str(header)] = "it holds no value that can be used"
+        elif short := sorted(name for name in having if (name, target) not in fitted):
+            unused[str(header)] = f"{' or '.join(short)} needs {FEWEST_ROWS} values of it, in 3 compositions"
+    return unused
 
 
 def fit(
@@ -115,11 +138,16 @@ def fit(
     labelled = samples.known[list(LABELS)].any(axis=1)
     if not measured.any():
         fault = "".join(f" ({text})" for text in samples.text("fault")[samples.text("fault") != ""][:1])
-        raise InputError(f"the table has no values of d33, Td or permittivity{fault}")
+        others = "".join(
+            f"; '{header}' is none of them in a known unit" for header in unused_properties(table)
+        )
+        raise InputError(f"the table has no values of d33, Td, Tc or permittivity{fault}{others}")
     left_out = samples.text("error").copy()
     left_out[(left_out == "") & ~(measured | labelled)] = "no measurement"
     sources = set(samples.text("source")[left_out == ""])
-    home = next(iter(sources)) if len(sources) == 1 else OWN if OWN in sources else start.home
+    home = OWN if OWN in sources else start.home
+    if len(sources) == 1:
+        (home,) = sources
     families, held_out = dict(start.families), {}
     structure: dict[tuple[str, str], HeldOut] = {}
     rows = pd.concat(
@@ -142,4 +170,4 @@ def fit(
     if not held_out:
         raise InputError(f"no row can be used: {pd.Series(left_out).mode()[0]}")
     rows = rows.assign(left_out=left_out, note=samples.text("fault"))
-    return Fit(PiezoModel(families, home), rows, held_out, structure)
+    return Fit(PiezoModel(families, home), rows, held_out, structure, _unused(table, samples, held_out))

@@ -1,7 +1,8 @@
 """A piezoceramic model: both stages for each family, with the measurements that it rests on."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +12,10 @@ import pandas as pd
 from deltaks.errors import InputError
 from deltaks.screening.learning import storage
 from deltaks.screening.learning.storage import part
+from deltaks.screening.piezo import domain
 from deltaks.screening.piezo.cliff import Cliff
 from deltaks.screening.piezo.descriptors import describe
-from deltaks.screening.piezo.domain import with_target
+from deltaks.screening.piezo.domain import DopantTest
 from deltaks.screening.piezo.response import Response
 from deltaks.screening.piezo.samples import Samples
 from deltaks.screening.piezo.structure import Classifier, cascade
@@ -31,14 +33,38 @@ class Family:
     networks: dict[str, Response]  # Bayesian networks, by target
     scores: list[dict[str, Any]]  # held-out figures, a record for each target and model
     accuracies: dict[str, dict[str, Any]] = field(default_factory=dict)  # held-out figures, by label
+    dopants: dict[str, DopantTest] = field(default_factory=dict)  # by target
 
-    def inputs(self, samples: Samples) -> pd.DataFrame:
-        return cascade(self.classifiers, describe(samples), samples)
+    def inputs(self, samples: Samples, labels: Iterable[str] = ()) -> pd.DataFrame:
+        """The descriptors, and Stage I's probabilities for `labels` and for those that Stage II uses."""
+        scalings = [r.scaling for r in (*self.responses.values(), *self.networks.values()) if r.scaling]
+        used = {column.partition("=")[0] for scaling in scalings for column in scaling.columns}
+        needed = {name: c for name, c in self.classifiers.items() if name in used or name in labels}
+        return cascade(needed, describe(samples, self.data.family[0]), samples)
+
+    def refusals(self, samples: Samples, target: str) -> np.ndarray:
+        """Why each row gets no number for a target, or ""."""
+        whose = f"the {self.data.family[0]} model"
+        return domain.refusals(samples, self.basis(target), whose, self.dopants.get(target))
+
+    def widening(self, samples: Samples, target: str) -> np.ndarray:
+        """The factor on each row's interval: more than 1 where a new element calls for it."""
+        if target not in self.dopants:
+            return np.ones(len(samples))
+        new = domain.new_ions(samples, self.basis(target)).to_numpy(float).any(axis=1)
+        return np.where(new, max(self.dopants[target].stretch / self.responses[target].stretch, 1.0), 1.0)
 
     def basis(self, target: str) -> Samples:
         """The rows that a target's model learnt from."""
-        both = isinstance(self.responses[target].core, Cliff)
-        return with_target(self.data, *(("td", "d33") if both else (target,)))
+        return self._bases[target]
+
+    @cached_property
+    def _bases(self) -> dict[str, Samples]:
+        bounded = {name for name, response in self.responses.items() if isinstance(response.core, Cliff)}
+        return {
+            name: domain.with_target(self.data, *(("td", "d33") if name in bounded else (name,)))
+            for name in self.responses
+        }
 
     def score(self, target: str, kind: str) -> dict[str, Any]:
         return next(s for s in self.scores if (s["target"], s["model"]) == (target, kind))
@@ -59,22 +85,23 @@ class PiezoModel:
         )
 
     def accuracies(self) -> pd.DataFrame:
-        columns = [
-            "family",
-            "label",
-            "held_out",
-            "chosen",
-            "rows",
-            "accuracy",
-            "commonest",
-            "commonest_share",
-        ]
+        figures = ["held_out", "chosen", "rows", "accuracy", "commonest", "commonest_share"]
         rows = [
-            {"family": name, "label": label, **figures}
+            {"family": name, "label": label, **accuracy}
             for name, family in self.families.items()
-            for label, figures in family.accuracies.items()
+            for label, accuracy in family.accuracies.items()
         ]
-        return pd.DataFrame(rows, columns=columns)
+        return pd.DataFrame(rows, columns=["family", "label", *figures])
+
+    def dopant_tests(self) -> pd.DataFrame:
+        """How each model did on elements that were held out."""
+        figures = ["passed", "rows", "mae", "median_mae", "coverage"]
+        rows = [
+            [name, target, len({ion[2:] for ion in test.ions}), *(getattr(test, key) for key in figures)]
+            for name, family in self.families.items()
+            for target, test in family.dopants.items()
+        ]
+        return pd.DataFrame(rows, columns=["family", "target", "elements", *figures])
 
     def save(self, path: str | Path) -> None:
         arrays: storage.Arrays = {}

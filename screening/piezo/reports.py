@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 FIT_TABLES = ("scores.csv", "rows.csv", "accuracy.csv", "confusion.csv")
 SUGGEST_TABLES = ("proposals.csv", "candidates.csv")
 _AXES = {
-    "d33": "d33 (pC/N)", "td": "Td (°C)", "permittivity": "relative permittivity",
+    "d33": "d33 (pC/N)", "td": "Td (°C)", "tc": "Tc (°C)", "permittivity": "relative permittivity",
     "past_cliff": "probability of being past the cliff",
 }  # fmt: skip
 
@@ -50,11 +50,13 @@ def write_fit(result: Fit, folder: Path) -> None:
 
 
 def _trade_off(axes: Any, result: Suggestions) -> None:
-    """d33 against Td; against the risk of the cliff, or the rank, where Td is no prediction."""
+    """d33 against Td or Tc; against the risk of the cliff, or the rank, where neither is a prediction."""
     rows, best = result.candidates.dropna(subset="d33"), result.proposals
     rows = rows[rows.family == best.family[0]]
-    if best.td_basis.isin(["model", "extrapolated"]).all():
-        across = "td"
+    minima = {"td": result.min_td, "tc": result.min_tc}
+    predicted = [name for name in minima if best[f"{name}_basis"].isin(["model", "extrapolated"]).all()]
+    if predicted:
+        across = next((name for name in predicted if minima[name] is not None), predicted[0])
     elif best.past_cliff.notna().all():
         across = "past_cliff"
     else:
@@ -67,19 +69,17 @@ def _trade_off(axes: Any, result: Suggestions) -> None:
             axes.figure.colorbar(points, label=_AXES["past_cliff"])
 
     def bars(name: str) -> Any:
-        return (
-            [best[name] - best[f"{name}_low"], best[f"{name}_high"] - best[name]]
-            if f"{name}_low" in best
-            else None
-        )
+        if f"{name}_low" not in best:
+            return None
+        return [best[name] - best[f"{name}_low"], best[f"{name}_high"] - best[name]]
 
     axes.errorbar(
         best[across], best.d33, bars("d33"), bars(across), "ko", elinewidth=0.6, label="proposals, 90%"
     )
     for rank, place in enumerate(zip(best[across], best.d33, strict=True), 1):
         axes.annotate(str(rank), place, xytext=(4, 4), textcoords="offset points")
-    if across == "td" and result.min_td is not None:
-        axes.axvline(result.min_td, color="grey", linestyle="--", label="minimum Td")
+    if minima.get(across) is not None:
+        axes.axvline(minima[across], color="grey", linestyle="--", label=f"minimum {across.capitalize()}")
     axes.set(xlabel=_AXES.get(across, across), ylabel=_AXES["d33"])
     axes.legend()
 

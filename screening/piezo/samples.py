@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import repeat
+from math import isnan
 from typing import Any
 
 import numpy as np
@@ -16,6 +18,7 @@ from deltaks.screening.piezo.composition import families, occupy
 from deltaks.screening.tables.columns import column, find, formula_name, is_blank, numbers
 
 VARIABLES = ("x", "y", "z")
+BEST_SAMPLES = "best samples with"  # starts the source of the compiled KNN rows, each its paper's best
 LABELS = {
     "boundary": ("at_mpb", "mpb", "mpb_flag", "phase_boundary", "boundary"),
     "phase": ("phase", "phases", "phase_class", "phase_class_model", "symmetry"),
@@ -36,6 +39,10 @@ class Samples:
     sites: pd.DataFrame  # amount of each ion per B site
     values: pd.DataFrame  # conditions and targets, NaN where unknown
     texts: pd.DataFrame  # formula, source, the labels, error (no composition) and fault (unusable cells)
+
+    def __post_init__(self) -> None:
+        if "tc" not in self.values:  # as in a model file from before Tc was predicted
+            object.__setattr__(self, "values", self.values.assign(tc=np.nan))
 
     def __len__(self) -> int:
         return len(self.sites)
@@ -61,6 +68,11 @@ class Samples:
         """One number for each distinct composition."""
         return np.unique(self.sites.to_numpy().round(6), axis=0, return_inverse=True)[1]
 
+    @property
+    def elements(self) -> pd.DataFrame:
+        """The amount of each element, on either site."""
+        return self.sites.T.groupby(lambda ion: ion[2:]).sum().T
+
     def keys(self, quantities: Sequence[str]) -> np.ndarray:
         """One number for each distinct combination of composition and `quantities`."""
         keys = self.values[list(quantities)].round(6).assign(composition=self.composition)
@@ -72,6 +84,10 @@ class Samples:
     def unlabelled(self) -> Samples:
         """As the samples were before anyone measured their structure."""
         return self.with_texts(**dict.fromkeys(LABELS, ""))
+
+
+def is_best_sample(source: str) -> bool:
+    return source.startswith(BEST_SAMPLES)
 
 
 def concatenate(parts: Sequence[Samples]) -> Samples:
@@ -124,7 +140,10 @@ def series(table: pd.DataFrame) -> Iterator[dict[str, float]]:
     """Each row's values of x, y and z."""
     found = _variables(table)
     names = list(found)
-    return ({v: x for v, x in zip(names, row, strict=True) if x == x} for row in found.to_numpy().tolist())
+    if not names:
+        return repeat({}, len(table))
+    rows = found.to_numpy().tolist()
+    return ({name: x for name, x in zip(names, row, strict=True) if not isnan(x)} for row in rows)
 
 
 def read_samples(

@@ -9,14 +9,13 @@ import pandas as pd
 from scipy.special import ndtr
 
 from deltaks.errors import InputError
-from deltaks.screening.chemistry.notation import parse
 from deltaks.screening.piezo.acquisition import merit, spread_out
 from deltaks.screening.piezo.bounds import Bounds, expand
 from deltaks.screening.piezo.columns import CONDITIONS
-from deltaks.screening.piezo.composition import is_balanced
-from deltaks.screening.piezo.model import PiezoModel
+from deltaks.screening.piezo.composition import is_balanced, parse_ceramic
+from deltaks.screening.piezo.model import Family, PiezoModel
 from deltaks.screening.piezo.prediction import predict_samples, rounded
-from deltaks.screening.piezo.response import MEDIAN, Distribution, Response
+from deltaks.screening.piezo.response import MEDIAN, Distribution
 from deltaks.screening.piezo.samples import Samples, concatenate, read_samples, series
 from deltaks.screening.pipeline import beside
 from deltaks.screening.tables.candidates import as_table
@@ -29,11 +28,13 @@ class Suggestions:
     ranked: bool  # False if d33 is only a median, and the proposals merely fill the bounds
     min_td: float | None
     remarks: list[str]
+    min_tc: float | None = None
 
 
-def _calibrated(response: Response, x: pd.DataFrame, source: np.ndarray) -> Distribution:
-    distribution = response.distribution(x, source)
-    return replace(distribution, sd=distribution.sd * response.stretch)
+def _calibrated(family: Family, target: str, samples: Samples, source: np.ndarray) -> Distribution:
+    response = family.responses[target]
+    distribution = response.distribution(family.inputs(samples), source)
+    return replace(distribution, sd=distribution.sd * response.stretch * family.widening(samples, target))
 
 
 def _places(samples: Samples) -> np.ndarray:
@@ -55,6 +56,12 @@ def _exclude(excluded: np.ndarray, rows: np.ndarray, cause: str | np.ndarray, ad
         raise InputError(f"no candidate is left: {pd.Series(excluded[rows]).mode()[0]}{advice}")
 
 
+def _reasons(result: pd.DataFrame, target: str) -> np.ndarray:
+    """The part of each row's note that concerns a target."""
+    after_its_name = rf"(?:^|; )(?:\w+, )*{target}(?:, \w+)*: ([^;]*)"
+    return result.note.str.extract(after_its_name)[0].fillna("").to_numpy(object)
+
+
 def suggest(
     formulas: pd.DataFrame | Iterable[str] | str,
     bounds: Bounds | None = None,
@@ -63,48 +70,55 @@ def suggest(
     model: PiezoModel | str | Path | None = None,
     extrapolate: bool = False,
     formula_column: str | None = None,
+    min_tc: float | None = None,
 ) -> Suggestions:
     """Propose balanced candidates of high d33, as in `suggest("(1-x)BNT-xBT", {"x": (0, 0.12)})`."""
-    if count < 1 or not np.isfinite(min_td or 0):
-        raise InputError("suggest needs a count of at least 1, and a minimum Td that is a number")
+    if count < 1 or not np.isfinite([min_td or 0, min_tc or 0]).all():
+        raise InputError("suggest needs a count of at least 1, and a minimum Td or Tc that is a number")
     table, loaded = expand(as_table(formulas), bounds or {}, False, formula_column), PiezoModel.load(model)
     table = table.reset_index(drop=True)
     samples = read_samples(table, formula_column, targets=False)
     result = predict_samples(samples, loaded)
-    excluded, note = np.full(len(table), "", dtype=object), result.note.to_numpy()
+    excluded = np.full(len(table), "", dtype=object)
     _exclude(excluded, result.error.to_numpy() != "", result.error.to_numpy())
-    _exclude(
-        excluded, result.d33.isna().to_numpy(), np.where(note == "", "the model has no d33 for it", note)
-    )
+    _exclude(excluded, result.d33.isna().to_numpy(), "no d33: " + _reasons(result, "d33"))
     written = zip(samples.text("formula"), series(table), excluded, strict=False)
     charged = np.array(
-        [not cause and not is_balanced(parse(text, values)) for text, values, cause in written]
+        [not cause and not is_balanced(parse_ceramic(text, values)) for text, values, cause in written]
     )
     _exclude(excluded, charged, "not charge-balanced", "; write vacancies out, and additives as oxides")
     if not extrapolate:
-        _exclude(excluded, ~result.in_domain.to_numpy(), note, "; --extrapolate allows this")
+        doubt = np.where(result.d33_basis == "median", "outside the data", _reasons(result, "d33"))
+        _exclude(excluded, ~result.in_domain.to_numpy(), doubt, "; --extrapolate allows this")
     name, *others = pd.Series(samples.family[excluded == ""]).value_counts().index
     _exclude(excluded, samples.family != name, f"not of the {name} family, as most candidates are")
     family, remarks = loaded.families[name], [f"Only {name} candidates are weighed."] if others else []
     made = family.data[family.data.text("source") == loaded.home]
     _exclude(excluded, _already_made(samples, made), "already made")
-    x, source = family.inputs(samples), loaded.sources(samples)
-    chance = np.ones(len(table))
-    if min_td is not None:
-        if "td" not in family.responses:
-            raise InputError(f"there are no Td data for the {name} family: add some with piezo fit")
-        if family.responses["td"].kind == MEDIAN:
-            remarks.append("No model of Td beats the median, so the minimum Td could not be applied.")
-        else:
-            td = _calibrated(family.responses["td"], x, source)
-            chance = np.where(result.td.isna(), np.nan, ndtr((td.mean - min_td) / td.sd))
-            result["td_above_minimum"] = chance
-            _exclude(excluded, ~(chance >= 0.5), f"Td is not predicted to reach {min_td:g} °C")
+    source, chance = loaded.sources(samples), np.ones(len(table))
+    for target, minimum in (("td", min_td), ("tc", min_tc)):
+        if minimum is None:
+            continue
+        symbol = target.capitalize()
+        if target not in family.responses:
+            raise InputError(f"there are no {symbol} data for the {name} family: add some with piezo fit")
+        if family.responses[target].kind == MEDIAN:
+            remarks.append(
+                f"No model of {symbol} beats the median, so the minimum {symbol} could not be applied."
+            )
+            continue
+        unknown = result[target].isna().to_numpy()
+        _exclude(excluded, unknown, f"no {symbol}: " + _reasons(result, target))
+        temperature = _calibrated(family, target, samples, source)
+        above = np.where(unknown, np.nan, ndtr((temperature.mean - minimum) / temperature.sd))
+        result[f"{target}_above_minimum"] = above
+        _exclude(excluded, ~(above >= 0.5), f"{symbol} is not predicted to reach {minimum:g} °C")
+        chance *= above
     _exclude(excluded, result.past_cliff.to_numpy() > 0.5, "likely past the cliff")
     rows, ranked = np.flatnonzero(excluded == ""), family.responses["d33"].kind != MEDIAN
     worth = np.ones(len(rows))
     if ranked:
-        distribution = _calibrated(family.responses["d33"], x.iloc[rows], source[rows])
+        distribution = _calibrated(family, "d33", samples[rows], source[rows])
         worth = merit(distribution) * chance[rows]
     else:
         remarks.append(
@@ -114,4 +128,4 @@ def suggest(
     result = result.drop(columns="error").assign(excluded=excluded)
     candidates = beside(table, rounded(result))
     proposals = candidates.iloc[chosen].drop(columns="excluded").reset_index(drop=True)
-    return Suggestions(proposals, candidates, ranked, min_td, remarks)
+    return Suggestions(proposals, candidates, ranked, min_td, remarks, min_tc)

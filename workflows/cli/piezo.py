@@ -3,6 +3,7 @@
 import re
 import sys
 from collections import Counter
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -29,7 +30,9 @@ from deltaks.workflows.cli.screening import (
 if TYPE_CHECKING:
     import pandas as pd
 
-app = typer.Typer(help="d33, depolarisation temperature and permittivity of lead-free ceramics.")
+    from deltaks.screening.piezo.columns import Quantity
+
+app = typer.Typer(help="d33, depolarisation and Curie temperatures, and permittivity of lead-free ceramics.")
 
 Ceramics = Annotated[str, Argument(help="A table or list of ceramics, or one formula such as (1-x)BNT-xBT.")]
 Model = Annotated[Path | None, Option(help="A model that `piezo fit` saved. Default: the shipped one.")]
@@ -41,24 +44,30 @@ Group = Annotated[str | None, Option(help="The column of publications or labs, i
 
 
 def _ceramics(text: str, formula_column: str | None, sheet: str | None) -> pd.DataFrame:
-    from deltaks.screening.chemistry.notation import LONGEST, parse
+    from deltaks.screening.chemistry.notation import LONGEST
+    from deltaks.screening.piezo.columns import CONDITIONS, TARGETS, recognise, unused_properties
+    from deltaks.screening.piezo.composition import parse_ceramic
     from deltaks.screening.tables.candidates import as_table
     from deltaks.screening.tables.reading import read_table
 
     if len(text) <= LONGEST and not Path(text).exists() and not re.search(r"\.[a-zA-Z]{3,4}$", text):
         try:
-            parse(text, dict.fromkeys("xyz", 1e-6))
+            parse_ceramic(text, dict.fromkeys("xyz", 1e-6))
         except InputError as error:
             raise InputError(f"'{text}' is no file, and no formula: {error}") from error
         return as_table(text)
-    return _announced(read_table(text, formula_column, sheet))
+    table = _announced(read_table(text, formula_column, sheet), CONDITIONS)
+    measured = [str(header) for header, _ in recognise(table, TARGETS).values()]
+    if unused := [*measured, *unused_properties(table)]:
+        print(f"Not used in the prediction: {', '.join(unused)}", file=sys.stderr)
+    return table
 
 
-def _announced(table: pd.DataFrame) -> pd.DataFrame:
+def _announced(table: pd.DataFrame, wanted: Mapping[str, Quantity]) -> pd.DataFrame:
     """Say how the headers were understood, so that one passed over does not go unnoticed."""
-    from deltaks.screening.piezo.columns import QUANTITIES, recognise
+    from deltaks.screening.piezo.columns import recognise
 
-    if found := recognise(table, QUANTITIES):
+    if found := recognise(table, wanted):
         read = (name if name == header else f"{header} as {name}" for name, (header, _) in found.items())
         print(f"Reading {', '.join(read)}", file=sys.stderr)
     return table
@@ -76,7 +85,7 @@ def predict(
     group: Group = None,
     as_json: Json = False,
 ) -> None:
-    """Predict d33, Td and permittivity, with 90% intervals."""
+    """Predict d33, Td, Tc and permittivity, with 90% intervals."""
     from deltaks.screening.piezo import bounds, prediction
 
     guard_table(output, [Path(ceramics)])
@@ -106,11 +115,12 @@ def fit(
 ) -> None:
     """Add your own measurements to what the shipped model knows, or train on them alone."""
     from deltaks.screening.piezo import fitting, reports
+    from deltaks.screening.piezo.columns import QUANTITIES
     from deltaks.screening.tables.reading import read_table
 
     with results_folder(output, "piezo fit", reports.FIT_TABLES, file):
         result = fitting.fit(
-            _announced(read_table(file, formula_column, sheet)),
+            _announced(read_table(file, formula_column, sheet), QUANTITIES),
             base,
             alone,
             words(model) or (fitting.PROCESS,),
@@ -121,16 +131,22 @@ def fit(
         )
         reports.write_fit(result, output)
     fitted, rows = [family for family, _ in result.held_out], result.rows
-    scores, accuracy = (t[t.family.isin(fitted)] for t in (result.model.scores(), result.model.accuracies()))
+    tables = result.model.scores(), result.model.accuracies(), result.model.dopant_tests()
+    scores, accuracy, dopants = (table[table.family.isin(fitted)] for table in tables)
     left_out, faults = Counter(rows.left_out[rows.left_out != ""]), Counter(rows.note[rows.note != ""])
     if as_json:
         counts = {"rows": len(rows), "left_out": left_out.total(), "unusable_cells": faults.total()}
-        print_json(counts | {"scores": records(scores), "accuracy": records(accuracy)})
+        figures = {"scores": records(scores), "accuracy": records(accuracy), "new_elements": records(dopants)}
+        print_json(counts | figures | {"unused_columns": result.unused})
         return
     shown = ["family", "target", "model", "chosen", "held_out", "rows", "mae", "rmse", "r2", "coverage"]
     print(scores[shown].to_string(index=False, float_format="{:.4g}".format))
     if len(accuracy):
         print("", accuracy.to_string(index=False, float_format="{:.3f}".format), "", sep="\n")
+    for header, reason in result.unused.items():
+        print(f"Did not use the column '{header}': {reason}")
+    for test in dopants[dopants.passed].itertuples():
+        print(f"New dopants get a {test.family} {test.target}: held-out elements missed by {test.mae:.3g}.")
     for what, causes in (("Left out", left_out), ("Passed over a cell in", faults)):
         for cause, count in causes.most_common(5):
             print(f"{what} {count}: {cause}")
@@ -153,17 +169,18 @@ def suggest(
     ranges: Ranges = None,
     count: Annotated[int, Option("--count", "-n", min=1, max=1000, help="How many samples to propose.")] = 5,
     min_td: Annotated[float | None, Option(help="The lowest Td that you can use, in °C.")] = None,
+    min_tc: Annotated[float | None, Option(help="The lowest Curie temperature, in °C.")] = None,
     model: Model = None,
     extrapolate: Annotated[bool, Option("--extrapolate", help="Allow candidates outside the data.")] = False,
     formula_column: FormulaColumn = None,
     sheet: Sheet = None,
     as_json: Json = False,
 ) -> None:
-    """Propose the next charge-balanced samples within your bounds, and plot d33 against Td."""
+    """Propose the next charge-balanced samples within your bounds, and plot d33 against Td or Tc."""
     from deltaks.screening.piezo import bounds, suggestion
 
     table, limits = _ceramics(ceramics, formula_column, sheet), bounds.parse_bounds(ranges or ())
-    result = suggestion.suggest(table, limits, count, min_td, model, extrapolate, formula_column)
+    result = suggestion.suggest(table, limits, count, min_td, model, extrapolate, formula_column, min_tc)
     if output:
         from deltaks.screening.piezo import reports
 
@@ -174,8 +191,8 @@ def suggest(
         print_json(summary | {"proposals": records(result.proposals)})
         return
     own = list(result.proposals)[: list(result.proposals).index("family")]
-    shown = [target + end for target in ("d33", "td") for end in ("", "_low", "_high", "_basis")]
-    shown += ["past_cliff", "td_above_minimum"]
+    shown = [target + end for target in ("d33", "td", "tc") for end in ("", "_low", "_high", "_basis")]
+    shown += ["past_cliff", "td_above_minimum", "tc_above_minimum"]
     table = result.proposals.filter(own + shown)
     print(table.loc[:, (table.notna() & (table != "")).any()].to_string(index=False))
     for remark in result.remarks:
@@ -186,7 +203,7 @@ def suggest(
 def explain(
     ceramics: Ceramics,
     output: Folder,
-    target: Annotated[str, Option(help="d33, td or permittivity.")] = "d33",
+    target: Annotated[str, Option(help="d33, td, tc or permittivity.")] = "d33",
     model: Model = None,
     ranges: Ranges = None,
     most: Annotated[int, Option(min=1, help="Explain a random sample of at most this many rows.")] = 60,
