@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 import pandas as pd
@@ -89,18 +89,23 @@ def is_balanced(amounts: Amounts) -> bool:
     return low <= slack and high >= -slack
 
 
-def _spelled_out(match: re.Match[str]) -> str:
+def _meaning(match: re.Match[str]) -> str:
     name = match[0]
     if name in _AMBIGUOUS:
         raise InputError(f"'{name}' has several meanings ({_AMBIGUOUS[name]}): write its formula out")
     return _IN_CERAMICS.get(name, name)
 
 
+@lru_cache(maxsize=256)  # a series repeats its formula
+def _spelled_out(formula: str) -> str:
+    formula = _NUMBERED_NAME.sub(lambda name: f"(BNT-{name[2]}%{_NUMBERED[name[1]]})", formula)
+    return _SHORT_NAME.sub(_meaning, formula)
+
+
 def parse_ceramic(formula: str, variables: Mapping[str, float] | None = None) -> Amounts:
     """As `parse`, which would take an abbreviation such as BS for boron and sulphur."""
     if _CAPITALS.search(formula):
-        formula = _NUMBERED_NAME.sub(lambda name: f"(BNT-{name[2]}%{_NUMBERED[name[1]]})", formula)
-        formula = _SHORT_NAME.sub(_spelled_out, formula)
+        formula = _spelled_out(formula)
     try:
         return parse(formula, variables)
     except InputError as error:

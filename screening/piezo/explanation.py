@@ -41,10 +41,10 @@ def explain(
     # One function is explained, so it has one source: the rows' own if they share it.
     source = sources[why == ""][:1] if len(set(sources[why == ""])) == 1 else np.array([""], dtype=object)
     reference = family.inputs(family.data.unlabelled())
-    # A law and the cliff read their descriptors even where the data hold none of the ions behind them.
+    # A law reads its descriptors even where the data hold none of the ions behind them.
     explained = family.inputs(samples[why == ""]) if (why == "").any() else reference
     present = pd.concat([reference, explained]).abs().max() > 0
-    reference = reference.loc[:, [present[name] or name == "A oversize" for name in reference]]
+    reference = reference.reindex(columns=present.index[present], fill_value=0.0)
     fill = reference.median()
     if response.scaling:
         fill.update(pd.Series(response.scaling.fill, response.scaling.columns))

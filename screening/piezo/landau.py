@@ -79,7 +79,7 @@ def _alkali_niobate(target: str, x: pd.DataFrame) -> np.ndarray:
 
 def _bismuth_titanate(x: pd.DataFrame) -> np.ndarray:
     """The polarisation turns most easily where the two phases have one free energy."""
-    past = x["A oversize"].to_numpy() - _NBT_BOUNDARY
+    past = x.reindex(columns=["A oversize"], fill_value=0.0).to_numpy()[:, 0] - _NBT_BOUNDARY
     width = np.where(past < 0, *_NBT_WIDTHS)
     return _NBT_PHASE + _NBT_PEAK * np.exp(-np.abs(past) / width)
 
