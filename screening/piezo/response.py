@@ -155,8 +155,10 @@ def _length(descriptor: str, family: str, near_cliff: bool) -> float:
         return 1.0 if descriptor in (*KNN_DESCRIPTORS, _BEST) else 8.0
     if not near_cliff:
         return 1.0
-    if descriptor in ("A oversize", _DOSE):
+    if descriptor == _DOSE:
         return 0.5
+    if descriptor == "A oversize":  # the law has the sharp peak; a short length would add one for an outlier
+        return 4.0
     return 2.0 if descriptor in cliffs.DESCRIPTORS else 6.0
 
 
