@@ -79,6 +79,13 @@ def refusals(samples: Samples, data: Samples, whose: str, test: DopantTest | Non
     return causes
 
 
+def _is_far(x: np.ndarray, seen: np.ndarray) -> np.ndarray:
+    """Whether each row is out of reach of all `seen`. Only those near the rows' bounding box can count."""
+    outside = seen - seen.clip(x.min(axis=0, initial=np.inf), x.max(axis=0, initial=0))
+    candidates = np.unique(seen[np.linalg.norm(outside, axis=1) <= _REACH + 1e-9], axis=0)
+    return nearest(x, candidates) > _REACH if len(candidates) else np.ones(len(x), dtype=bool)
+
+
 def doubts(samples: Samples, data: Samples) -> np.ndarray:
     """Why a row's number is an extrapolation, or ""."""
     ions = list(samples.sites.columns.union(data.sites.columns))
@@ -91,7 +98,7 @@ def doubts(samples: Samples, data: Samples) -> np.ndarray:
     flags = [
         new.to_numpy(float) > 0,
         x > most + np.minimum(_SHARE, most / 2) + 1e-9,
-        nearest(x, np.unique(seen, axis=0)) > _REACH,
+        _is_far(x, seen),
         (given < low - slack) | (given > high + slack),
     ]
     sentences = [

@@ -17,7 +17,7 @@ from deltaks.screening.piezo.cliff import Cliff
 from deltaks.screening.piezo.descriptors import describe
 from deltaks.screening.piezo.domain import DopantTest
 from deltaks.screening.piezo.response import Response
-from deltaks.screening.piezo.samples import Samples
+from deltaks.screening.piezo.samples import Samples, is_best_sample
 from deltaks.screening.piezo.structure import Classifier, cascade
 
 SHIPPED = Path(__file__).with_name("models") / "piezo.safetensors"
@@ -65,6 +65,12 @@ class Family:
             name: domain.with_target(self.data, *(("td", "d33") if name in bounded else (name,)))
             for name in self.responses
         }
+
+    @property
+    def has_estimated_tc(self) -> bool:
+        """Whether most Curie points are the compiled KNN table's, where many are a linear function of d33."""
+        sources = self.basis("tc").text("source") if "tc" in self.responses else ()
+        return sum(map(is_best_sample, sources)) > len(sources) / 2
 
     def score(self, target: str, kind: str) -> dict[str, Any]:
         return next(s for s in self.scores if (s["target"], s["model"]) == (target, kind))

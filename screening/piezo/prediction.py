@@ -14,13 +14,12 @@ from deltaks.screening.piezo import domain
 from deltaks.screening.piezo.columns import TARGETS
 from deltaks.screening.piezo.model import Family, PiezoModel
 from deltaks.screening.piezo.response import MEDIAN, NETWORK
-from deltaks.screening.piezo.samples import LABELS, Samples, concatenate, is_best_sample, read_samples
+from deltaks.screening.piezo.samples import LABELS, Samples, concatenate, read_samples
 from deltaks.screening.pipeline import beside
 from deltaks.screening.tables.candidates import as_table
 
 Columns = dict[str, np.ndarray]
-# In 61 of the compiled KNN table's 176 rows, Tc is a linear function of d33 to within a degree.
-_ESTIMATED = "learnt from a table in which many are estimates, not measurements"
+ESTIMATED = "learnt from a table in which many are estimates, not measurements"
 
 
 @dataclass(frozen=True)
@@ -142,11 +141,6 @@ def _note(reasons: dict[str, np.ndarray]) -> np.ndarray:
     return np.array(list(map(sentence, rows)), dtype=object)
 
 
-def _rests_on_compiled_table(family: Family, target: str) -> bool:
-    sources = family.basis(target).text("source")
-    return sum(map(is_best_sample, sources)) > len(sources) / 2
-
-
 def _family_columns(
     family: Family, samples: Samples, source: np.ndarray, labels: list[str], bnn: bool
 ) -> Columns:
@@ -162,8 +156,9 @@ def _family_columns(
     for quantity, outcome in outcomes.items():
         columns |= outcome.columns | {f"{quantity}_in_domain": outcome.in_domain}
     reasons = {quantity: outcome.reason for quantity, outcome in outcomes.items()}
-    if "tc" in family.responses and _rests_on_compiled_table(family, "tc"):
-        reasons["tc values"] = np.where(np.isnan(columns.get("tc", np.nan)), "", _repeated(_ESTIMATED, count))
+    if family.has_estimated_tc:
+        given = ~np.isnan(columns.get("tc", np.nan))
+        reasons["tc values"] = np.where(given, _repeated(ESTIMATED, count), "")
     if bnn and not family.networks:
         reasons["bnn"] = _repeated(f"the {name} model was fitted without --model bnn", count)
     # The row's own flag is that of its first modelled target, which is d33 wherever d33 has a model.

@@ -27,11 +27,12 @@ class Classifier:
     forests: list[Arrays]
 
     def probabilities(self, x: pd.DataFrame) -> np.ndarray:
-        z = self.scaling(x)
-        parts = [_predictor(forest) for forest in self.forests]
-        return np.concatenate(
-            [np.mean([p(z[rows]) for p in parts], axis=0) for rows in batches(len(z), 4000)]
-        )
+        forests, parts = [_predictor(forest) for forest in self.forests], []
+        for rows in batches(len(x), 4000):
+            # The trees compare in single precision, a row at a time.
+            z = np.ascontiguousarray(self.scaling(x.iloc[rows]), dtype=np.float32)
+            parts.append(np.mean([predict(z) for predict in forests], axis=0))
+        return np.concatenate(parts)
 
 
 def _predictor(forest: Arrays) -> portable.Predictor:

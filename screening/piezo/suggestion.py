@@ -14,7 +14,7 @@ from deltaks.screening.piezo.bounds import Bounds, expand
 from deltaks.screening.piezo.columns import CONDITIONS
 from deltaks.screening.piezo.composition import is_balanced, parse_ceramic
 from deltaks.screening.piezo.model import Family, PiezoModel
-from deltaks.screening.piezo.prediction import predict_samples, rounded
+from deltaks.screening.piezo.prediction import ESTIMATED, predict_samples, rounded
 from deltaks.screening.piezo.response import MEDIAN, Distribution
 from deltaks.screening.piezo.samples import Samples, concatenate, read_samples, series
 from deltaks.screening.pipeline import beside
@@ -92,7 +92,10 @@ def suggest(
         _exclude(excluded, ~result.in_domain.to_numpy(), doubt, "; --extrapolate allows this")
     name, *others = pd.Series(samples.family[excluded == ""]).value_counts().index
     _exclude(excluded, samples.family != name, f"not of the {name} family, as most candidates are")
-    family, remarks = loaded.families[name], [f"Only {name} candidates are weighed."] if others else []
+    family = loaded.families[name]
+    remarks = [f"Only {name} candidates are weighed."] if others else []
+    if family.has_estimated_tc:
+        remarks.append(f"The values of Tc are {ESTIMATED}.")
     made = family.data[family.data.text("source") == loaded.home]
     _exclude(excluded, _already_made(samples, made), "already made")
     source, chance = loaded.sources(samples), np.ones(len(table))

@@ -146,7 +146,7 @@ def fit(
     for header, reason in result.unused.items():
         print(f"Did not use the column '{header}': {reason}")
     for test in dopants[dopants.passed].itertuples():
-        print(f"New dopants get a {test.family} {test.target}: held-out elements missed by {test.mae:.3g}.")
+        print(f"New {test.family} dopants get {test.target}: held-out elements missed by {test.mae:.3g}.")
     for what, causes in (("Left out", left_out), ("Passed over a cell in", faults)):
         for cause, count in causes.most_common(5):
             print(f"{what} {count}: {cause}")

@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 from deltaks.errors import InputError
 from deltaks.screening import parse
 from deltaks.screening.piezo.bounds import expand, levels
-from deltaks.screening.piezo.composition import is_balanced
+from deltaks.screening.piezo.columns import unused_properties
+from deltaks.screening.piezo.composition import is_balanced, parse_ceramic
 from deltaks.screening.piezo.samples import read_samples
 from deltaks.screening.tables.reading import read_table
 
@@ -21,6 +22,27 @@ def test_spellings_give_one_composition(percent):
     x = percent / 100
     written = [f"NBT-{percent}BT", "(1-x)BNT-xBT", f"{100 - percent}mol%BNT-{percent}mol%BT"]
     assert len(set(read_samples(pd.DataFrame({"formula": written, "x": x})).composition)) == 1
+
+
+@pytest.mark.parametrize(
+    ("short", "written_out"),
+    [
+        ("KNN-5LS", "K0.475Na0.475Li0.05Nb0.95Sb0.05O3"),
+        ("0.96KNN–0.04BNZ", "K0.48Na0.5Bi0.02Nb0.96Zr0.04O3"),
+        ("0.9KNN-0.06LN-0.04LT", "K0.45Na0.45Li0.1Nb0.96Ta0.04O3"),
+        ("KNN-2CH", "K0.49Na0.49Ca0.02Nb0.98Hf0.02O3"),
+        ("BNBT6", "Bi0.47Na0.47Ba0.06TiO3"),
+        ("0.9BNKT20-0.1ST", "Bi0.45Na0.36K0.09Sr0.1TiO3"),
+    ],
+)
+def test_abbreviations_are_spelled_out(short, written_out):
+    assert parse_ceramic(short) == pytest.approx(parse(written_out))
+
+
+def test_columns_that_look_like_targets_are_told_from_the_rest():
+    unused = ["kp", "Qm", "d33* (pm/V)", "T_O-T (°C)", "tan δ", "Tc (1 kHz)"]
+    table = pd.DataFrame(columns=["formula", "sample", "Pr", "d33", "Tc (°C)", "sintering_C", *unused])
+    assert unused_properties(table) == unused
 
 
 def test_shares_by_weight_are_of_the_whole():
@@ -62,7 +84,12 @@ def test_any_text_is_a_composition_or_has_a_cause(text):
 
 @pytest.mark.parametrize(
     ("formula", "cause"),
-    [("0.9BNKT-0.1BT", "'BNKT' is no known"), ("PZT", "'PZT' is no known"), ("CsPbI3", "not an oxide")],
+    [
+        ("0.9BNKT-0.1BT", "'BNKT' has several meanings"),
+        ("KNN-1BS", "BiScO3 or BaSnO3"),
+        ("PZT", "'PZT' is no known"),
+        ("CsPbI3", "not an oxide"),
+    ],
 )
 def test_a_refusal_names_its_cause(formula, cause):
     assert cause in read(formula=formula).text("error")[0]
@@ -110,6 +137,7 @@ def test_the_published_tables_are_read(root):
     if not folder.is_dir():
         pytest.skip("the published tables are not here")
     refused = {"leadfree_d33.csv": 1, "batio3_d33.csv": 0, "batio3_strain.csv": 0, "BST_dataset.xlsx": 6}
+    refused["knn_d33_tc.csv"] = 3  # that give no proportions
     for name, count in refused.items():
         samples = read_samples(read_table(folder / name))
         assert (samples.text("error") != "").sum() == count

@@ -55,6 +55,20 @@ def test_suggest_keeps_to_the_bounds(piezo, tmp_path):
     assert (tmp_path / "next/d33_td.png").exists()
 
 
+def test_suggest_trades_d33_for_the_curie_temperature(piezo):
+    words = "suggest", "(1-x)KNN-xBNZ", "--range", "x=0:0.05", "-n", 1, "--json"
+    free, hot = (json.loads(piezo(*words, *more))["proposals"][0] for more in ([], ["--min-tc", 320]))
+    assert free["tc"] < 320 <= hot["tc"] and hot["d33"] < free["d33"] and hot["tc_above_minimum"] >= 0.5
+
+
+def test_predict_names_the_measurements_that_it_does_not_use(monkeypatch, capsys, tmp_path):
+    (path := tmp_path / "lab.csv").write_text("formula,Tc (°C),kp,colour\nKNN,410,0.36,white\n", "utf-8")
+    monkeypatch.setattr("sys.argv", ["deltaks", "piezo", "predict", str(path)])
+    with pytest.raises(SystemExit):
+        main()
+    assert "Not used in the prediction: Tc (°C), kp\n" in capsys.readouterr().err
+
+
 def test_a_lab_fits_predicts_and_is_not_told_to_repeat_itself(piezo, lab):
     summary = json.loads(piezo("fit", lab, "--alone", "-o", "model", "--json"))
     assert summary["left_out"] == 0 and [(a["label"], a["chosen"]) for a in summary["accuracy"]] == [
@@ -92,7 +106,7 @@ def test_explain_reports_the_five_groups(piezo, tmp_path):
 @pytest.mark.parametrize(
     ("words", "cause"),
     [
-        ("predict absent.csv", "No such file"),
+        ("predict absent.csv", "no such file"),
         ("predict BaTi03", "zero"),
         ("predict lab.csv -o lab.csv", "is an input"),
         ("predict BNT --model lab.csv", "not a model"),
@@ -103,6 +117,9 @@ def test_explain_reports_the_five_groups(piezo, tmp_path):
         ("suggest BNT --range x=0:1", "no formula depends"),
         (f"suggest {SERIES} --range x=0:0.1 --min-td 400", "400"),
         ("suggest BCZT --min-td 60", "no Td data"),
+        ("suggest BNT --min-tc 200", "no Tc data"),
+        ("suggest KNN-4BNZ --min-tc 450", "Tc is not predicted to reach 450"),
+        ("predict KNN-1BS", "several meanings"),
         ("suggest PbTiO3 --extrapolate", "never saw Pb"),
         ("fit lab.csv -o lab.csv", "is a file"),
         ("fit lab.csv -o model --model svm", "no model is called"),
