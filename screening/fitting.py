@@ -118,8 +118,9 @@ def fit(
             )
             trials.append(Trial(unseen - y, by_family))
             header_scores["new_family_mae"] = float(np.abs(unseen - y).mean())
+    scaling, predictor = export(best, pipeline)
     model = freeze(
-        *export(best, pipeline), sites, x, trials, nonnegative=nonnegative, scores=header_scores, **header
+        scaling, predictor, sites, x, trials, None, nonnegative=nonnegative, scores=header_scores, **header
     )
     checked = {
         "predicted": predicted,

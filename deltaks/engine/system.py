@@ -48,7 +48,7 @@ class System:
         cells = integer_box(cells_within(self.geometry.numpy()[0], radius))
         cells = cells[len(cells) // 2 + 1 :]
         blocks = np.array_split(self.mesh_kpoints, 1 + len(self.mesh_kpoints) // 1000)
-        total = sum(np.cos(2 * np.pi * cells @ block.T).sum(1) for block in blocks)
+        total = np.sum([np.cos(2 * np.pi * cells @ block.T).sum(1) for block in blocks], axis=0)
         return cells, (total / len(self.mesh_kpoints)) ** 2
 
     def repeats_within(self, radius: float) -> bool:

@@ -2,6 +2,7 @@
 
 import io
 import re
+from typing import Any
 
 import numpy as np
 from ase import Atoms
@@ -50,7 +51,12 @@ def read_stru(text: str) -> list[Atoms]:
 def _stru_atoms(rows: list[list[str]], cell: np.ndarray, constant: float, species: int) -> Atoms:
     lines = iter(rows)
     kind = re.sub("_center.*", "", next(lines)[0].lower())  # centring only moves all atoms together
-    units = {"direct": cell, "cartesian": constant, "cartesian_au": Bohr, "cartesian_angstrom": 1.0}
+    units: dict[str, Any] = {
+        "direct": cell,
+        "cartesian": constant,
+        "cartesian_au": Bohr,
+        "cartesian_angstrom": 1.0,
+    }
     if kind not in units:
         raise InputError(f"its coordinates are '{kind}', and only Direct and Cartesian ones are read")
     symbols, places, moments, fixed = [], [], [], []

@@ -34,6 +34,7 @@ _SPECIES = "|".join(sorted(MASS, key=len, reverse=True)).replace("NH4|", "NH4(?!
 _TOKEN = re.compile(rf"({_SPECIES}|[()])({_NUMBER})?")
 _ELEMENT_TOKEN = re.compile(rf"([A-Z][a-z]?|[()])({_NUMBER})?")
 _PLAIN = re.compile(r"(?:[MF]A|[A-Z][a-z]?)[0-9.]*|.", re.DOTALL)
+_TIDY = re.compile(r"(?:[MF]A|[A-DF-Z][a-z]|[FIKO]|[\d.()])+", re.ASCII)  # with nothing to normalise
 _TERM = re.compile(rf"({_NUMBER})?(?:(mol|at|wt)?\.?(%))?[*·×]?(.+)", re.IGNORECASE)
 _GROUPED_ABBREVIATION = re.compile(rf"\(({'|'.join(ABBREVIATIONS)})\)")
 _SPELLINGS = {spelling: key for key, ion in ORGANICS.items() for spelling in ion.spellings}
@@ -72,6 +73,7 @@ def _plain_token(token: str) -> tuple[str, float]:
     return match[1], amount
 
 
+@lru_cache(maxsize=2**16)
 def _number(text: str | None) -> float:
     if not text:
         return 1.0
@@ -86,6 +88,8 @@ def _number(text: str | None) -> float:
 
 
 def _normalise(text: str) -> str:
+    if _TIDY.fullmatch(text):
+        return text
     text = re.sub(r"_\{([^{}]*)\}", r"\1", unicodedata.normalize("NFKC", text))
     text = re.sub(r"(?<=\d),(?=\d)", ".", _MARKUP.sub("", text).translate(_PUNCTUATION))
     text = _EXPONENT.sub(lambda number: f"{min(float(number[0]), 1e30):.20f}".rstrip("0") + "0", text)
@@ -134,6 +138,8 @@ def _substitute(text: str, variables: Mapping[str, float]) -> str:
 
 def _split(text: str) -> list[tuple[str, str]]:
     """(sign, term) for the parts between dashes and plus signs outside brackets."""
+    if "-" not in text and "+" not in text:
+        return [("-", text)]
     terms, depth, start, sign = [], 0, 0, "-"
     for match in re.finditer(r"[-+()]", text):
         depth += {"(": 1, ")": -1}.get(match[0], 0)
@@ -145,6 +151,8 @@ def _split(text: str) -> list[tuple[str, str]]:
 
 def _mix(terms: list[tuple[str, str]]) -> Amounts:
     """Add up the end members of a solid solution, then its additives per mole or gram of it."""
+    if len(terms) == 1 and terms[0][1][:1].isupper():  # one compound, with no share before it
+        return _compound(terms[0][1])
     members: list[tuple[float | None, Amounts]] = []
     additives = []
     basis = ""  # in "40wt%A-60wt%B" the host has a unit too, and the parts are shares of the whole
@@ -198,7 +206,7 @@ def _shares(written: list[float | None]) -> list[float]:
 
 
 def _compound(text: str) -> Amounts:
-    if re.fullmatch(r"\(.*[-+].*\)", text) and len(terms := _split(text[1:-1])) > 1:
+    if text[0] == "(" and re.fullmatch(r"\(.*[-+].*\)", text) and len(terms := _split(text[1:-1])) > 1:
         return _mix(terms)  # a solid solution inside another
     text = ABBREVIATIONS.get(text.upper() if text.islower() else text, text)
     text = _GROUPED_ABBREVIATION.sub(lambda match: f"({ABBREVIATIONS[match[1]]})", text)
@@ -258,7 +266,8 @@ def _nested(text: str, token: re.Pattern[str] = _TOKEN) -> Amounts:
         if match[1] == "(":
             stack.append({})
         elif match[1] != ")":
-            _add(stack[-1], {match[1]: 1.0}, _number(match[2]))
+            if amount := _number(match[2]):
+                stack[-1][match[1]] = stack[-1].get(match[1], 0.0) + amount
         elif len(stack) > 1:
             group = stack.pop()
             _add(stack[-1], group, _number(match[2]))

@@ -80,7 +80,8 @@ class Calibration:
 
 
 def on_line(line: dict[str, float], x: pd.DataFrame) -> np.ndarray:
-    return sum(slope * (1 if name == "intercept" else x[name].to_numpy()) for name, slope in line.items())  # type: ignore[return-value]
+    slopes = pd.Series(line).drop("intercept")
+    return line["intercept"] + x[slopes.index].to_numpy() @ slopes.to_numpy()
 
 
 @part("MeasuredGaps")

@@ -48,8 +48,10 @@ class Prediction:
                 self.withheld, (np.isnan(self.values[:, 2]), "no gap of an A2BX6 is known"), self.doubt
             ),
         )
-        parts = zip(TARGETS, self.values.T, self.half_width.T, notes, FLOOR, strict=True)
-        return {name: Estimate.around(*own) for name, *own in parts}
+        return {
+            name: Estimate.around(self.values[:, i], self.half_width[:, i], notes[i], FLOOR[i])
+            for i, name in enumerate(TARGETS)
+        }
 
 
 @dataclass(frozen=True)

@@ -72,10 +72,8 @@ class Process:
     @cached_property
     def whitening(self) -> np.ndarray:
         """L⁻¹, where L Lᵀ is the covariance of the rows."""
-        from scipy.linalg import cholesky, lapack
-
         noise = self.variances["noise"] * self.noise_scale * np.eye(len(self.y))
-        return lapack.dtrtri(cholesky(self._with_rows(self.x, self.source) + noise, lower=True), lower=1)[0]
+        return np.linalg.inv(np.linalg.cholesky(self._with_rows(self.x, self.source) + noise))
 
     @cached_property
     def dual(self) -> np.ndarray:

@@ -183,7 +183,8 @@ def hold_out_elements(samples: Samples, target: str, kind: str) -> DopantTest | 
         return None
     x, y = describe(samples, samples.family[0]), samples.values[target].to_numpy()
     warp, unwarp = WARPS[target]
-    parts, amounts = [], {}
+    parts = []
+    amounts: dict[str, float] = {}
     for element, kept, tested in splits:
         response = fit_shared_stages(samples[kept]).fit(kind, target)
         band = response.distribution(x.iloc[tested], samples.text("source")[tested]).band()

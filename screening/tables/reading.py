@@ -3,7 +3,7 @@
 import csv
 import logging
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -34,11 +34,9 @@ def read_table(path: str | Path, formula_column: str | None = None, sheet: str |
         raise InputError(f"{path} is no workbook, and so has no sheet '{sheet}'")
     else:
         readings = [_Reading(rows) for rows in _text_readings(path)]
-    ways = (
-        [_Reading.named_header]
-        if formula_column
-        else [_Reading.named_header, _Reading.plain_list, _Reading.by_content]
-    )
+    ways: list[Callable[[_Reading, Any], Any]] = [_Reading.named_header]
+    if not formula_column:
+        ways += [_Reading.plain_list, _Reading.by_content]
     layouts = [
         (reading, layout) for way in ways for reading in readings if (layout := way(reading, formula_column))
     ]

@@ -144,10 +144,11 @@ def _check_spin(run: Vasprun, bands: Bands | None, parameters: Parameters) -> No
     if parameters.get("ICHARG", 0) < 10:  # a band run's occupations did not make its density
         spin.check_moments(sum(int(channel) * filled.sum() for channel, filled in electrons.items()))
     if run.projected_eigenvalues:
-        local = sum(
+        by_channel = [
             int(channel) * np.einsum("kb,kbao->a", filled, run.projected_eigenvalues[channel])
             for channel, filled in electrons.items()
-        )
+        ]
+        local = np.sum(by_channel, axis=0)
     vasp.check_local_moments(local, parameters.get("MAGMOM"), run.atomic_symbols)
 
 
