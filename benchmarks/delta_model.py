@@ -97,8 +97,8 @@ def sets(runner: Runner, _: Path) -> dict[str, Any]:
 
 
 def _on_seven(architecture: str, runner: Runner) -> DeltaModel:
-    """Trained on the paper's seven compounds, and kept in build/ for the parts that follow."""
-    if not (folder := ROOT / "build" / "split" / architecture).exists():
+    """Trained on the paper's seven compounds, and kept in .cache/ for the parts that follow."""
+    if not (folder := ROOT / ".cache" / "split" / architecture).exists():
         seven = {compound(PLAN["named"](f"cubic {ions}", (0,))) for ions in PLAN["PAPER_TRAIN"]}
         labels = [label for label in stored("train") if compound(label.atoms) in seven]
         save_model(train(labels, Recipe(architecture=architecture), runner=runner), folder)

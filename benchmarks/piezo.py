@@ -1,4 +1,4 @@
-"""The figures of docs/piezo-models.md. Usage: python benchmarks/piezo.py FOLDER_OF_TABLES [PART...]"""
+"""The figures of docs/benchmarks/piezo.md. Usage: python benchmarks/piezo.py FOLDER_OF_TABLES [PART...]"""
 
 import sys
 import time
