@@ -28,11 +28,11 @@ def triclinic() -> Atoms:
 
 
 def stock() -> Rows:
-    """Ours minus stock PySCF, for triclinic silicon on a mesh with complex k-points."""
+    """Ours minus stock PySCF, for triclinic AlP on a mesh with complex k-points."""
     lattice = [[0.1, 2.75, 2.65], [2.7, 0.05, 2.8], [2.72, 2.6, -0.15]]
     cell = gto.M(
         a=lattice,
-        atom="Si 0.05 -0.02 0; Si 1.45 1.25 1.35",
+        atom="Al 0.05 -0.02 0; P 1.45 1.25 1.35",
         basis="gth-dzvp-molopt-sr",
         pseudo="gth-pbe",
         ke_cutoff=40,

@@ -1,4 +1,4 @@
-"""Times deltaks beside its peers, on the same cells, k-points and cores. Writes docs/speed's table and plot.
+"""Times deltaks beside its peers, on the same cells, k-points and cores. Writes docs/benchmarks/speed.md.
 
 Each group of rows is measured in one go and saved, so a run can be split. All of them take about 20 minutes.
 """

@@ -1,4 +1,4 @@
-"""The default basis, pseudopotential, cutoff and k-spacing. docs/accuracy.md shows how they were settled."""
+"""The default basis, pseudopotential, cutoff and k-spacing. See docs/methods/engine.md."""
 
 import json
 from collections.abc import Iterable

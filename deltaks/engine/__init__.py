@@ -1,1 +1,1 @@
-"""Integrals, meshes and the SCF. Units and conventions are in docs/conventions.md."""
+"""Integrals, meshes and the SCF. Units and conventions are in docs/methods/conventions.md."""
