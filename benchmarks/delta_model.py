@@ -16,7 +16,7 @@ from ase import Atoms
 from scipy.optimize import nnls
 
 from deltaks.calculators import DeltaKS
-from deltaks.errors import DeltaKSError, InputError, NoGapError
+from deltaks.errors import ConvergenceError, DeltaKSError, InputError, NoGapError
 from deltaks.io.structures import read_structure
 from deltaks.jobs import Runner, in_order
 from deltaks.model.functional import DeltaModel
@@ -106,11 +106,15 @@ def _on_seven(architecture: str, runner: Runner) -> DeltaModel:
 
 
 def split(architecture: str, runner: Runner, _: Path) -> dict[str, Any]:
-    """The paper's unseen compounds, together and as two sets."""
+    """The paper's unseen compounds, as two sets."""
     model = _on_seven(architecture, runner)
     sets = {"cubic": stored("test-paper"), "mixed": stored("test-mixed")}
-    on = _evaluator(model, labels := sets["cubic"] + sets["mixed"], runner)
-    found = {name: figures(on(group)) for name, group in (sets | {"all": labels}).items()}
+    found = {}
+    for name, labels in sets.items():
+        try:
+            found[name] = figures(evaluate(model, labels, runner=runner))
+        except ConvergenceError as error:  # none of the set converged
+            found[name] = {"labels": len(labels), "failed": str(error)}
     return found | {"trained on": len(model.description.training["labels"])}
 
 

@@ -32,7 +32,7 @@ from deltaks.problem import Options
 
 LOWEST_CUTOFF = 200.0  # eV; a number below this was meant in hartree or rydberg
 RANGES = {
-    "kspacing": (1e-3, 1e3), "cutoff": (0, 1e6), "tolerance": (0, 1),
+    "kspacing": (1e-3, 1e3), "cutoff": (0, 1e7), "tolerance": (0, 1),
     "maxiter": (1, 1e9), "smearing": (1e-6, 10),
 }  # fmt: skip
 

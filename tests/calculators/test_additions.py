@@ -17,7 +17,7 @@ import deltaks
 from deltaks.calculators import DeltaKS
 from deltaks.errors import InputError, NoGapError
 from deltaks.krks import Matrices
-from deltaks.problem import set_up
+from deltaks.problem import MeshCell, set_up
 from deltaks.settings import Settings
 from deltaks.terms.dispersion import Dispersion
 
@@ -143,8 +143,8 @@ def test_a_reference_cell_holds_the_meshes(cubic):
         atoms = cubic.copy()
         atoms.set_cell(cubic.cell * scale, scale_atoms=True)
         settings = Settings("pbe", reference_cell=reference)
-        bohr = None if reference is None else reference / Bohr
-        found = set_up(deltaks.build_cell(atoms), settings.kpoints(atoms), settings.options(), None, bohr)
+        held = None if reference is None else MeshCell.of(reference / Bohr)
+        found = set_up(deltaks.build_cell(atoms), settings.kpoints(atoms), settings.options(), held)
         return found.meshes.shape(), found.meshes.kpoints
 
     assert meshes(1.15, cubic.cell[:]) == meshes(1, None) != meshes(1.15, None)
