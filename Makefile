@@ -9,8 +9,9 @@ demo: $(INSTALLED)
 	$(BIN)/deltaks scf examples/CsPbI3.cif --method pbe
 	$(BIN)/deltaks scf examples/CsPbI3.cif
 
+# One thread for each worker: torch crawls when there are more threads than cores.
 test: $(INSTALLED)
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 MKL_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
 
 # mypy cannot follow setuptools' package-dir mapping, so it reads an installed copy.
 lint: $(INSTALLED)

@@ -1,7 +1,7 @@
 """Default results beside other codes': `python benchmarks/other_codes.py DATA [PART…]`.
 
-DATA holds the published tables that docs/benchmarks/other-codes.md names. Each row goes to results/other_codes.json as
-it ends, with and without the fixed corrections, and a row that is there is kept.
+DATA holds the published tables that docs/benchmarks/other-codes.md names. Each row goes to
+results/other_codes.json as it ends, with and without the fixed corrections, and a row that is there is kept.
 """
 
 import argparse

@@ -34,7 +34,7 @@ def tables(results: dict) -> Iterator[tuple[str, list[list[str]]]]:
     for way, job in ("multigrid", "SCF, with multigrid"), ("fft", "SCF, forces and stress, with FFTs"):
         row = results["stock"][way]
         rows.append(
-            [job, *times(row, "processor"), f"{1e3 * abs(row['peer']['energy'] - row['ours']['energy']):.0f}"]
+            [job, *times(row, "processor"), f"{1e3 * abs(row['peer']['energy'] - row['ours']['energy']):.1f}"]
         )
     yield "stock", rows
     rows = [["Cell", "PBE (s)", "Δ-KS (s)", "Later step of dynamics (s)", "Later step of relaxation (s)"]]

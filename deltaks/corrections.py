@@ -1,7 +1,7 @@
 """Fixed terms that bring the default basis and potentials to what all-electron and PAW codes give.
 
-docs/methods/corrections.md explains them, and `data/references/` holds their recipes. A model records the edition
-that it goes with, so an edition's numbers never change once it is released.
+docs/methods/corrections.md explains them, and `data/references/` holds their recipes. A model records
+the edition that it goes with, so an edition's numbers never change once it is released.
 """
 
 import json
