@@ -177,14 +177,14 @@ def measured() -> Figures:
     """With at most eight compositions of a family. Each fold's interval is sized on the other folds."""
     table, found = measured_gaps.reports(FOLDER, FOLDER.with_name("gaps")), {}
     lines = None, measured_gaps.semilocal_line(FOLDER.with_name("gaps"), table.index.to_numpy())
-    parts = []
-    for (rows, x), line in zip(measured_gaps.starts(table), lines, strict=True):
+    parts, starts = [], measured_gaps.starts(table)
+    for (rows, x), line in zip(starts, lines, strict=True):
         held = measured_gaps.held_out(rows, x, line, by_family=True)
         held = measured_gaps.balanced(held.assign(computed=pd.Series(x.iloc[:, 0].to_numpy(), rows.index)))
         factors = {fold: measured_gaps.factor(held[held.fold != fold]) for fold in set(held.fold)}
         medians = {fold: held.gap[held.fold != fold].median() for fold in factors}
         held = held.assign(width=held.sd * held.fold.map(factors), median=held.fold.map(medians))
-        parts.append(held[~held.index.isin(measured_gaps.starts(table)[0][0].index)] if parts else held)
+        parts.append(held[~held.index.isin(starts[0][0].index)] if parts else held)
     rows = pd.concat(parts)
     errors = {
         name: rows[column] - rows.gap

@@ -12,7 +12,7 @@ from deltaks.model.catalog import shipped_elements
 from deltaks.screening import shipped
 from deltaks.screening.chemistry.sites import EMPTY, B, Sites
 from deltaks.screening.electronic import columns as electronic
-from deltaks.screening.energetics.model import FLOOR, Prediction
+from deltaks.screening.energetics.model import Prediction
 from deltaks.screening.estimate import Estimate
 from deltaks.screening.learning import intervals
 from deltaks.screening.regressor import Regressor
@@ -61,10 +61,8 @@ def screen_structures(
         i for i in np.flatnonzero(~np.isnan(prediction.values).any(axis=1)) if not is_disordered(frames[i])
     ]
     if rows:
-        formula = np.column_stack([prediction.values, prediction.competing, perovskite])[rows]
-        weights = shipped.geometry()
-        values = np.maximum(geometry_network.predict(weights, [frames[i] for i in rows], formula), FLOOR)
-        signs = geometry_network.difficulty(values, formula, prediction.half_width[rows])
+        weights, chosen = shipped.geometry(), [frames[i] for i in rows]
+        values, signs = geometry_network.corrected(weights, chosen, prediction, perovskite, rows)
         prediction.values[rows] = values
         prediction.half_width[rows] = np.column_stack(
             [intervals.half_width(w, signs) for w in weights["widths"]]

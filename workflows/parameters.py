@@ -9,6 +9,7 @@ from ase import Atoms
 
 from deltaks.calculators import DeltaKS
 from deltaks.io.files import to_json
+from deltaks.problem import Options
 from deltaks.settings import Settings
 
 
@@ -31,12 +32,21 @@ def record(parameters: dict[str, Any]) -> dict[str, Any]:
     options = DeltaKS(**parameters).settings.options()
     stated = {name: value for name, value in parameters.items() if name not in ("device", "progress")}
     stated = {name: value for name, value in stated.items() if value is not getattr(Settings, name)}
-    stated |= {"method": options.method.name, "dispersion": options.dispersion, "soc": options.soc}
+    return json.loads(to_json(stated | resolved(options)))
+
+
+def resolved(options: Options) -> dict[str, Any]:
+    """The method as it is run, whatever was left to the defaults."""
+    stated: dict[str, Any] = {
+        "method": options.method.name,
+        "dispersion": options.dispersion,
+        "soc": options.soc,
+    }
     if options.corrections is not None:
         stated["corrections"] = options.corrections.edition
     if options.model is not None:
         stated["model"] = options.model.digest()
-    return json.loads(to_json(stated))
+    return stated
 
 
 def job_key(atoms: Atoms, *choices: Any) -> str:

@@ -69,17 +69,18 @@ def estimates(sites: Sites, band_gap: Estimate) -> tuple[dict[str, Estimate], np
     found[measured.NAME] = gap = Estimate.withheld(no_start)
     near = near_the_table(sites, gaps.from_hybrid.known)
     if (rows := np.flatnonzero(near)).size:
-        described = describe(sites[rows], "halide")
+        chosen, inside = sites[rows], outside[rows] == ""
+        described = describe(chosen, "halide")
         start, computed = from_hybrid(sites, rows, described)
-        gap[rows] = gaps.from_hybrid.estimate(sites[rows], start.x, start.half_width, start.doubt)
+        gap[rows] = gaps.from_hybrid.estimate(chosen, start.x, start.half_width, start.doubt)
         for name in halides.COLUMNS:
             if name in GAPS:
                 own = computed[name].widened(halides.halide_model(name).header["label_error"], floor=0)
             else:
-                own = halides.halide_model(name).estimate(sites[rows], described)
+                own = halides.halide_model(name).estimate(chosen, described)
             if name == "decomposition_energy":
-                _overrule(own, sites[rows], described["screened e_above_hull"].to_numpy())
-            found[name][rows[outside[rows] == ""]] = own[outside[rows] == ""]
+                _overrule(own, chosen, described["screened e_above_hull"].to_numpy())
+            found[name][rows[inside]] = own[inside]
     if (start := from_semilocal(sites, np.flatnonzero(~near & sites.neutral), band_gap)).rows.size:
         gap[start.rows] = gaps.from_semilocal.estimate(
             sites[start.rows], start.x, start.half_width, start.doubt

@@ -10,6 +10,7 @@ from e3nn.math import soft_one_hot_linspace
 from torch import Tensor, nn
 
 from deltaks.crystals.neighbours import neighbours
+from deltaks.screening.energetics.model import FLOOR, Prediction
 from deltaks.screening.species import SYMBOLS, properties
 
 if TYPE_CHECKING:
@@ -99,3 +100,13 @@ def predict(weights: dict[str, np.ndarray], structures: Sequence[Atoms], formula
             known = torch.tensor(formula[start : start + 64], dtype=torch.float32)
             results.append(network(densities(batch), numbers, owner, known))
     return torch.cat(results).double().numpy()
+
+
+def corrected(
+    weights: dict[str, np.ndarray], structures: Sequence[Atoms], of_formula: Prediction,
+    perovskite: np.ndarray, rows: list | slice = slice(None),
+) -> tuple[np.ndarray, np.ndarray]:  # fmt: skip
+    """The values of `structures`, which are these `rows` of the other two, and their signs of difficulty."""
+    formula = np.column_stack([of_formula.values, of_formula.competing, perovskite])[rows]
+    values = np.maximum(predict(weights, structures, formula), FLOOR)
+    return values, difficulty(values, formula, of_formula.half_width[rows])

@@ -9,7 +9,7 @@ from deltaks.conformal import quantile
 from deltaks.screening import shipped
 from deltaks.screening.chemistry.sites import B, assign
 from deltaks.screening.energetics import geometry_network, network
-from deltaks.screening.energetics.model import FLOOR, USUAL_CONTRAST, Energetics
+from deltaks.screening.energetics.model import USUAL_CONTRAST, Energetics
 from deltaks.screening.energetics.network import TARGETS
 from deltaks.screening.evaluation import hashed_fold
 from deltaks.screening.learning import intervals
@@ -98,11 +98,8 @@ def predict_structures(
     rows = geometry.with_structures(data)
     rows = rows[rows.key.isin(held_out.key) & (model.withheld(assign(rows.atoms)) == "")]
     prediction = model.predict(assign(rows.atoms))
-    formula = np.column_stack([prediction.values, prediction.competing, rows.perovskite.to_numpy(bool)])
-    values = np.maximum(
-        geometry_network.predict(weights, [data.frames[i] for i in rows.frame], formula), FLOOR
-    )
-    return rows, values, geometry_network.difficulty(values, formula, prediction.half_width)
+    structures = [data.frames[i] for i in rows.frame]
+    return rows, *geometry_network.corrected(weights, structures, prediction, rows.perovskite.to_numpy(bool))
 
 
 def structure_widths(data: Data, model: Energetics, weights: Arrays, held_out: pd.DataFrame) -> np.ndarray:

@@ -35,7 +35,8 @@ def reports(folder: Path, gaps_folder: Path) -> pd.DataFrame:
     """By composition: its `formula` and `family`, the consensus `gap`, its `variance` and `reports`."""
     solar = pd.read_csv(folder / "experimental_halide_gaps.csv", keep_default_na=False)
     solar = _keyed(solar.descriptive_formula, solar.band_gap_ev, solar.n_devices)
-    solar = solar[assign(solar.formula).mean(assign(solar.formula).charge, X) == -1]
+    sites = assign(solar.formula)
+    solar = solar[sites.mean(sites.charge, X) == -1]
     borlido, zhuo = (
         pd.read_csv(gaps_folder / f"{name}.csv", keep_default_na=False)
         for name in ("borlido", "zhuo_measured")
@@ -66,18 +67,15 @@ def _keyed(formulas: pd.Series, gaps: pd.Series, counts: pd.Series | int = 1) ->
 
 def _could_be_perovskite(sites: Sites) -> np.ndarray:
     """The tables give formulas alone, and most with the right proportions are salts of oxoanions."""
-    on_b, tolerance = sites.site == B, site_factors(sites)["tolerance_factor"]
+    factors = site_factors(sites)
+    on_b, tolerance = sites.site == B, factors["tolerance_factor"]
     oxoanion = (
         on_b & (np.isin(sites.species, NOT_OCTAHEDRAL) | (sites.radius < 0.55) & (sites.species > 0))
     ).any(axis=1)
     tellurite = (on_b & (sites.species == SYMBOLS.index("Te")) & (sites.charge < 5)).any(
         axis=1
     ) & ~sites.vacancy_ordered
-    fits = (
-        (shipped.perovskite_probability(site_factors(sites)["tau"]) > 0.1)
-        & (tolerance > 0.82)
-        & (tolerance < 1.12)
-    )
+    fits = (shipped.perovskite_probability(factors["tau"]) > 0.1) & (tolerance > 0.82) & (tolerance < 1.12)
     return (fits | sites.vacancy_ordered) & ~oxoanion & ~tellurite & (np.abs(sites.net_charge) < 0.01)
 
 

@@ -44,10 +44,8 @@ def main(folder: Path, out: Path, keep_networks: bool = False) -> None:
     training, held_out = calibration.split(data)
     twin = calibration.calibrated(uncalibrated(training), held_out)
     if keep_networks:
-        arrays = storage.read(out / "energetics.safetensors", "energetics")[1]
-        model = with_domain(
-            data, Hull(**storage.unnest("hull", arrays)), Ensemble(storage.unnest("network", arrays))
-        )
+        kept = Energetics.load(out / "energetics.safetensors")
+        model = with_domain(data, kept.hull, kept.ensemble)
         weights = storage.read(out / "geometry.safetensors", "geometry")[1]
     else:
         model = uncalibrated(data)

@@ -22,7 +22,7 @@ from deltaks.io.files import replacing
 from deltaks.io.folders import resumable
 from deltaks.io.structures import read_structures
 from deltaks.results import gaps
-from deltaks.workflows.parameters import job_key, parameters_for, record
+from deltaks.workflows.parameters import job_key, parameters_for, record, resolved
 from deltaks.workflows.properties.optimiser import free_energy, next_structure
 
 STRESS_VOLUME = 50.0  # Å³; stress times this, or the volume an atom if that is larger, is held to fmax
@@ -82,11 +82,11 @@ def _origin(recorded: dict[str, Any]) -> dict[str, Any]:
 def evaluated(atoms: Atoms, calculator: DeltaKS, key: str = "") -> Atoms:
     frame = atoms.copy()
     frame.info = {"job": key, "reference_cell": calculator.parameters["reference_cell"]}
-    frame.info |= _origin(record(dict(calculator.parameters)))
     names = "energy", "free_energy", "forces", "stress"
     frame.calc = SinglePointCalculator(
         frame, **{name: calculator.get_property(name, atoms) for name in names}
     )
+    frame.info |= _origin(resolved(calculator.calculation.options))
     return frame
 
 
