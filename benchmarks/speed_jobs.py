@@ -150,7 +150,7 @@ def kernels(name: str) -> dict:
         "real product": peak,
         "complex product": rate(lambda: large @ large, 8 * 1500**3),
         "mesh": rate(lambda: mesh.operator(mesh.density(density))),
-        "exchange": rate(lambda: run.term(ExactExchange).operator(density)),
+        "exchange": rate(lambda: run.term(ExactExchange).operator(density[None])),
         # Tridiagonalisation, its eigenvectors and their back-transformation: 16/3 + 4/3 + 8.
         "diagonalisation": rate(lambda: torch.linalg.eigh(matrices), 8 * 44 / 3 * size**3),
     }

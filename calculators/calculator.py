@@ -15,6 +15,7 @@ from ase.units import Bohr, Hartree
 
 from deltaks import results
 from deltaks.calculation import Calculation, Restart, calculate
+from deltaks.densities.user_mesh import UserMesh
 from deltaks.engine.scf.loop import Step
 from deltaks.errors import InputError
 from deltaks.problem import Options
@@ -25,6 +26,8 @@ GROUPS = {
     results.energies: ("energy", "free_energy"),
     results.derivatives: ("forces", "stress"),
     results.gaps: ("band_gap", "direct_gap", "vbm_kpoint", "cbm_kpoint"),
+    results.moments: ("magmom", "magmoms"),
+    results.vacuum: ("vacuum_levels", "work_functions", "ionisation_energies", "electron_affinities"),
     results.spin_orbit_gap: ("band_gap_soc",),
     results.gap_uncertainty: ("band_gap_uncertainty",),
     results.force_uncertainty: ("force_uncertainty",),
@@ -147,10 +150,12 @@ class DeltaKS(Calculator):
             kpoints = self._kpoints(self.atoms)
             restart, self._restart = self._restart, None  # a failure must not leave its history behind
             reference = None if self.settings.reference is None else self.settings.reference / Bohr
-            self._calculation = calculate(cell, kpoints, self._options, restart, reference)
+            options = self.settings.with_electrons(self._options, self.atoms)
+            self._calculation = calculate(cell, kpoints, options, restart, reference)
             self._restart = self._calculation.restart
         for compute, names in GROUPS.items():
-            if compute is results.energies or set(names) & set(properties):
+            always = compute is results.energies or (compute is results.moments and self.get_spin_polarized())
+            if set(names) & set(properties) or (always and names[0] not in self.results):
                 self.results |= compute(self._calculation)
 
     @property
@@ -167,10 +172,18 @@ class DeltaKS(Calculator):
 
     def get_number_of_spins(self) -> int:
         """With spin-orbit coupling, the lower and the upper state of each pair, so that ASE counts right."""
-        return 2 if self._options.soc else 1
+        return 2 if self._options.soc or self.get_spin_polarized() else 1
 
     def get_spin_polarized(self) -> bool:
-        return False
+        if self._calculation is not None:
+            return self._calculation.options.electrons.spins > 1
+        return (
+            self.atoms is not None
+            and self.settings.with_electrons(self._options, self.atoms).electrons.spins > 1
+        )
+
+    def get_magnetic_moment(self, atoms: Atoms | None = None) -> float:
+        return self.get_property("magmom", atoms)
 
     def get_number_of_bands(self) -> int:
         return len(self.get_eigenvalues())
@@ -192,12 +205,12 @@ class DeltaKS(Calculator):
         """The band edges' k-points and bands, so that ASE's `bandgap` sees them. None if `kpts` was given."""
         spectrum = self.calculation.spectrum
         if self._edge_bands is None:
-            self._edge_bands = np.empty((0, 3)), spectrum.mesh_energies[:0]
+            self._edge_bands = np.empty((0, 3)), spectrum.mesh_energies[:, :0]
             if self.settings.kpts is None and (edges := spectrum.edges):
                 points = np.unique(
                     [edges.valence.kpoint, edges.conduction.kpoint, edges.direct.kpoint], axis=0
                 )
-                self._edge_bands = points, spectrum.energies(points)
+                self._edge_bands = points, spectrum.all_energies(points)
         return self._edge_bands
 
     def get_ibz_k_points(self) -> np.ndarray:
@@ -208,19 +221,27 @@ class DeltaKS(Calculator):
     def get_k_point_weights(self) -> np.ndarray:
         return np.pad(self.calculation.system.weights, (0, len(self._beyond_the_mesh()[0])))
 
+    def _of_spin(self, values: np.ndarray, kpt: int, spin: int) -> np.ndarray:
+        """From (channel, k, band). With spin-orbit coupling, the one channel holds both of ASE's spins."""
+        step = self.calculation.spectrum.spins
+        return values[spin % len(values), kpt, spin % step :: step]
+
     def get_eigenvalues(self, kpt: int = 0, spin: int = 0) -> np.ndarray:
-        spectrum = self.calculation.spectrum
-        bands = [*spectrum.mesh_energies, *self._beyond_the_mesh()[1]][kpt]
-        return bands[spin % spectrum.spins :: spectrum.spins] * Hartree
+        mesh, beyond = self.calculation.spectrum.mesh_energies, self._beyond_the_mesh()[1]
+        kpt = range(mesh.shape[1] + beyond.shape[1])[kpt]
+        values, kpt = (mesh, kpt) if kpt < mesh.shape[1] else (beyond, kpt - mesh.shape[1])
+        return self._of_spin(values, kpt, spin) * Hartree
 
     def get_occupation_numbers(self, kpt: int = 0, spin: int = 0) -> np.ndarray:
-        spectrum = self.calculation.spectrum
-        electrons = 2 / spectrum.spins * spectrum.system.weights[:, None] * spectrum.occupations
-        electrons = np.pad(electrons, ((0, len(self._beyond_the_mesh()[0])), (0, 0)))
-        return electrons[kpt, spin % spectrum.spins :: spectrum.spins]
+        spectrum, weights = self.calculation.spectrum, self.get_k_point_weights()
+        return (
+            spectrum.capacity
+            * weights[kpt]
+            * self._of_spin(spectrum.occupations, kpt % len(weights) if weights[kpt] else 0, spin)
+        )
 
     def get_fermi_level(self) -> float:
-        """Without smearing, the middle of the fundamental gap."""
+        """In an insulator, the middle of the fundamental gap."""
         return self.calculation.spectrum.fermi_level * Hartree
 
     def band_structure(self, path: BandPath | None = None) -> BandStructure:
@@ -228,5 +249,29 @@ class DeltaKS(Calculator):
         spectrum = self.calculation.spectrum
         assert self.atoms is not None
         path = path or self.bandpath or self.atoms.cell.bandpath(npoints=200)
-        energies = spectrum.energies(path.kpts, precise=False)[:, : spectrum.count]
-        return BandStructure(path, energies[None] * Hartree, self.get_fermi_level())
+        energies = spectrum.all_energies(path.kpts, precise=False)[..., : spectrum.count]
+        return BandStructure(path, energies * Hartree, self.get_fermi_level())
+
+    def get_number_of_grid_points(self) -> np.ndarray:
+        """Of the fields below, along the cell's vectors."""
+        return np.array(UserMesh(self.calculation).shape)
+
+    def get_pseudo_density(self, spin: int | None = None, pad: bool = True) -> np.ndarray:
+        """Of the valence electrons, or those of one spin, in 1/Å³."""
+        up_and_down = UserMesh(self.calculation).densities() / Bohr**3
+        return up_and_down.sum(0) if spin is None else up_and_down[spin]
+
+    def get_electrostatic_potential(self) -> np.ndarray:
+        """An electron's potential energy in eV, on the scale of the eigenvalues."""
+        return UserMesh(self.calculation).electrostatic_potential() * Hartree
+
+    def get_effective_potential(self, spin: int = 0, pad: bool = True) -> np.ndarray:
+        """The same with PBE's exchange and correlation. Exact exchange and the learned term are not local."""
+        return UserMesh(self.calculation).effective_potential(spin) * Hartree
+
+    def get_pseudo_wave_function(
+        self, band: int = 0, kpt: int = 0, spin: int = 0, broadcast: bool = True, pad: bool = True
+    ) -> np.ndarray:
+        """In Å^(−3/2), at one of `get_ibz_k_points`, and without spin-orbit coupling."""
+        orbitals = UserMesh(self.calculation).orbitals(self.get_ibz_k_points()[kpt], spin, [band])
+        return orbitals[0] / Bohr**1.5

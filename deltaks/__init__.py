@@ -1,8 +1,8 @@
-"""Hybrid-quality gaps, forces and stresses of halide perovskites at the cost of PBE."""
+"""Hybrid-quality gaps, forces and stresses of perovskites at the cost of PBE."""
 
 from deltaks.lazy import exports
 
 # Imported on first use: these need PySCF and torch.
-_HOME = {"KRKS": "krks", "build_cell": "settings"}
+_HOME = {"KRKS": "mean_field.krks", "KUKS": "mean_field.kuks", "build_cell": "settings"}
 __all__ = list(_HOME)
 __getattr__ = exports(__name__, _HOME)

@@ -1,5 +1,7 @@
 """Solves a Kohn-Sham problem. Every interface goes through `calculate` or `solve`."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -9,11 +11,13 @@ import torch
 
 from deltaks.bands.edges import Edges
 from deltaks.bands.spectrum import Spectrum, SpinorSpectrum
+from deltaks.engine.electrons import MOST_CARRIERS
 from deltaks.engine.lattice.kpoints import gamma_centred
 from deltaks.engine.scf.eigensolver import Eigensolver
+from deltaks.engine.scf.filling import filled_bands, gap_above
 from deltaks.engine.scf.forces import forces_and_stress
 from deltaks.engine.scf.history import DensityHistory
-from deltaks.engine.scf.loop import Solution, converge, gap_of
+from deltaks.engine.scf.loop import Solution, converge
 from deltaks.engine.scf.mixing import Mixer
 from deltaks.errors import InputError, NoGapError
 from deltaks.problem import MeshCell, Options, Problem, set_up
@@ -123,15 +127,22 @@ def solve(problem: Problem, restart: Restart | None = None, guess: torch.Tensor 
             term.check(field)
     mesh_cell = MeshCell(problem.crystal.reduction, problem.meshes.lattice)
     onward = Restart(history.including(solution.density), mesh_cell, mixer, options)
-    calculation = Calculation(options, problem.meshes, system, problem.terms, solution, onward)
-    if options.convergence.needs_gap and _may_be_a_metal(calculation) and calculation.scalar.edges is None:
+    calculation = Calculation(
+        options, problem.meshes, system, problem.terms, problem.vacuum, solution, onward
+    )
+    if options.convergence.needs_gap and _is_a_metal(calculation):
         raise NoGapError
     return calculation
 
 
-def _may_be_a_metal(calculation: Calculation) -> bool:
+def _is_a_metal(calculation: Calculation) -> bool:
     """The gap is most often narrowest at the zone's corners, which an odd mesh misses."""
     system, solution, corners = calculation.system, calculation.solution, gamma_centred((2, 2, 2))
-    solver = Eigensolver(system, corners[system.operations.reduce(corners)[1]])
-    bands = torch.cat([solution.bands, solver.energies(solution.hamiltonian.float())])
-    return gap_of(bands, system.crystal.occupied) < SUSPECT_GAP
+    crystal, solver = system.crystal, Eigensolver(system, corners[system.operations.reduce(corners)[1]])
+    further = torch.stack([solver.energies(channel.float()) for channel in solution.hamiltonian])
+    bands, carriers = torch.cat([solution.bands, further], 1), MOST_CARRIERS * len(crystal)
+    counts: Sequence[float] = [crystal.electrons]
+    if crystal.state.partly_filled:
+        counts = range(max(1, math.ceil(counts[0] - carriers)), math.floor(counts[0] + carriers) + 1)
+    widest = max((gap_above(bands, filled_bands(bands, count)) for count in counts), default=0.0)
+    return widest < SUSPECT_GAP and calculation.scalar.edges is None

@@ -17,7 +17,7 @@ from deltaks.errors import InputError
 LATEST = 1
 FOLDER = Path(__file__).parent / "engine" / "basis"
 # The parameters of a GTH potential that may change: its first local coefficient, then h_nn for each (l, n).
-COUPLINGS = (0, 0), (0, 1), (1, 0), (1, 1), (2, 0), (2, 1)
+COUPLINGS = (0, 0), (0, 1), (1, 0), (1, 1), (2, 0), (2, 1), (3, 0)
 
 
 def shifted(species: Species, changes: np.ndarray) -> Species:

@@ -38,7 +38,7 @@ def estimate_memory(crystal: Crystal, meshes: Meshes, method: Method) -> float:
     layers = exchange.layers(hybrid, meshes) if hybrid else []
     fock = sum(10 * 1.3 * functions * volume / layer.spacing**3 for layer in layers)
     bands = 8 * 6 * meshes.kpoints * len(crystal.slots)  # with spin-orbit coupling, and their copies
-    return bands + collocation + grids + tiles + dense + projections + fock
+    return crystal.state.spins * (bands + grids + tiles) + collocation + dense + projections + fock
 
 
 def check_memory(crystal: Crystal, meshes: Meshes, method: Method) -> None:

@@ -6,8 +6,10 @@ from functools import partial
 
 from deltaks.corrections import Corrections
 from deltaks.engine.basis.species import Species
+from deltaks.engine.crystal import Crystal
 from deltaks.engine.grid.collocation import Collocation
 from deltaks.engine.grid.meshes import FINE_XC_CUTOFF, XC_CUTOFF, Meshes
+from deltaks.engine.lattice.vacuum import Vacuum
 from deltaks.engine.system import System
 from deltaks.engine.term import Term
 from deltaks.errors import InputError
@@ -15,7 +17,8 @@ from deltaks.model.functional import DeltaModel
 from deltaks.terms import exchange, nonlocal_potential
 from deltaks.terms.core_density import with_cores
 from deltaks.terms.delta import ElectronicDelta, GeometricDelta
-from deltaks.terms.density import DensityFunctionals
+from deltaks.terms.density import DensityFunctionals, Functional
+from deltaks.terms.dipole import dipole_correction
 from deltaks.terms.dispersion import Dispersion
 from deltaks.terms.ewald import Ewald
 from deltaks.terms.exchange import Hybrid
@@ -85,10 +88,11 @@ class Method:
         model: DeltaModel | None,
         corrections: Corrections | None,
         dispersion: str | None,
+        vacuum: Vacuum | None,
     ) -> list[Term]:
         crystal, collocation = system.crystal, meshes.collocation(system)
         species = self.potentials(crystal.species, corrections)
-        electrostatic = hartree, partial(local_potential, species, crystal.kinds)
+        electrostatic = self.electrostatics(crystal, corrections, vacuum)
         pbe, fine_pbe = (
             partial(with_cores, species, crystal.kinds, partial(exchange_correlation, "PBE", meshes.shape(x)))
             for x in (XC_CUTOFF, meshes.final_xc_factor)
@@ -106,6 +110,13 @@ class Method:
         if dispersion:
             terms.append(Dispersion(crystal, dispersion, self.dispersion_parameters))
         return terms
+
+    def electrostatics(
+        self, crystal: Crystal, corrections: Corrections | None, vacuum: Vacuum | None
+    ) -> list[Functional]:
+        """With a dipole correction in the `vacuum`, if one is given."""
+        ions = partial(local_potential, self.potentials(crystal.species, corrections), crystal.kinds)
+        return [hartree, ions, *([partial(dipole_correction, crystal, vacuum)] if vacuum else [])]
 
     def potentials(
         self, species: tuple[Species, ...], corrections: Corrections | None

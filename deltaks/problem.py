@@ -14,8 +14,10 @@ from deltaks.bonds import check_bonds
 from deltaks.corrections import Corrections
 from deltaks.engine.basis.species import Species
 from deltaks.engine.crystal import Crystal
+from deltaks.engine.electrons import Electrons
 from deltaks.engine.grid.meshes import Meshes
 from deltaks.engine.lattice.symmetry import match
+from deltaks.engine.lattice.vacuum import Vacuum, vacua
 from deltaks.engine.scf.loop import Convergence
 from deltaks.engine.system import System
 from deltaks.engine.term import Term
@@ -38,6 +40,8 @@ class Options:
     soc: bool = False
     corrections: Corrections | None = None
     any_cutoff: bool = False  # whether one far below the default is accepted
+    electrons: Electrons = field(default_factory=Electrons)
+    dipole: bool | None = False  # None corrects a neutral slab, and leaves any other cell as it is
 
     def __post_init__(self) -> None:
         if self.dispersion not in (None, *DAMPINGS):
@@ -60,6 +64,7 @@ class Problem:
     meshes: Meshes
     system: System
     terms: Sequence[Term]
+    vacuum: Vacuum | None  # where the dipole correction is
 
     @property
     def crystal(self) -> Crystal:
@@ -101,8 +106,8 @@ def set_up(cell: Any, kpoints: np.ndarray, options: Options, mesh_cell: MeshCell
     def tail(species: Sequence[Species]) -> float:
         return defaults.TAIL if all(map(defaults.has_default_basis, species)) else math.sqrt(cell.precision)
 
-    crystal = Crystal.from_cell(cell, tail, options.device, mesh_cell.reduction)
-    _check_electrons(cell, crystal, options.convergence.needs_gap)
+    crystal = Crystal.from_cell(cell, tail, options.device, mesh_cell.reduction, options.electrons)
+    _check_electrons(crystal, options.convergence.needs_gap)
     if options.model is not None:
         options.model.check({species.symbol: species.fingerprint for species in crystal.species})
         if not options.extrapolate:
@@ -116,18 +121,34 @@ def set_up(cell: Any, kpoints: np.ndarray, options: Options, mesh_cell: MeshCell
     meshes = Meshes(
         mesh_cell.lattice, options.cutoff or basis_cutoff, basis_cutoff, len(kpoints), default_basis
     )
+    vacuum = _dipole_layer(crystal, options.dipole)
     limits.check_memory(crystal, meshes, method)
     system = System(crystal, crystal.to_engine(kpoints), method.reach(meshes), options.symmetry)
-    terms = method.terms(system, meshes, options.model, options.corrections, options.dispersion)
-    return Problem(options, meshes, system, tuple(terms))
+    terms = method.terms(system, meshes, options.model, options.corrections, options.dispersion, vacuum)
+    return Problem(options, meshes, system, tuple(terms), vacuum)
 
 
-def _check_electrons(cell: Any, crystal: Crystal, needs_gap: bool) -> None:
-    odd = cell.nelectron % 2
-    refusal = f"only closed shells are supported, and this cell has {cell.nelectron} valence electrons"
-    if odd and (needs_gap or cell.spin > 1):
-        raise InputError(f"{refusal}, an odd number: a metal needs method 'pbe' and smearing")
-    if cell.spin not in (0, odd):
-        raise InputError(f"{refusal} with spin {cell.spin}")
-    if len(crystal.slots) <= crystal.occupied:
+def _dipole_layer(crystal: Crystal, wanted: bool | None) -> Vacuum | None:
+    if wanted is not None and not wanted:
+        return None
+    found = vacua(*crystal.geometry.numpy())
+    if len(found) == 1 and not crystal.state.charge:
+        return found[0]
+    if wanted:
+        raise InputError("the dipole correction needs a neutral slab, with 7 Å of vacuum along one axis only")
+    return None
+
+
+def _check_electrons(crystal: Crystal, needs_gap: bool) -> None:
+    state, count = crystal.state, crystal.electrons
+    if count <= 0:
+        raise InputError(f"a charge of {state.charge:+g} leaves no valence electron")
+    if needs_gap and not (crystal.is_closed_shell or state.partly_filled):
+        raise InputError(
+            f"this cell has {count:g} valence electrons, an odd number: it needs spin, "
+            "or method 'pbe' and smearing"
+        )
+    if abs(state.fixed_moment or 0) > count:
+        raise InputError(f"{count:g} valence electrons cannot have a moment of {state.fixed_moment:g} μB")
+    if len(crystal.slots) <= (count + abs(state.fixed_moment or 0)) / 2:
         raise InputError("the basis has no function left for an empty band")

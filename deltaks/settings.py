@@ -4,7 +4,7 @@ import math
 import re
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
@@ -19,18 +19,23 @@ from pyscf.pbc import gto
 
 from deltaks import defaults
 from deltaks.calculation import Calculation, Restart, calculate
+from deltaks.charge_and_spin import electrons_of
 from deltaks.corrections import LATEST, Corrections, load_corrections
 from deltaks.crystals.checks import check_structure
+from deltaks.engine.basis.species import Species
 from deltaks.engine.lattice.kpoints import gamma_centred, spaced
+from deltaks.engine.lattice.vacuum import vacua
 from deltaks.engine.scf.loop import Convergence, Step
 from deltaks.errors import InputError
 from deltaks.limits import MOST_KPOINTS
 from deltaks.methods import Method, method_named
+from deltaks.model.description import Description
 from deltaks.model.functional import DeltaModel
 from deltaks.model.storage import load_model
 from deltaks.problem import Options
 
 LOWEST_CUTOFF = 200.0  # eV; a number below this was meant in hartree or rydberg
+LEAST_SLAB_REPEAT = 10.1  # Å; past this, a slab takes one k-point across its vacuum
 RANGES = {
     "kspacing": (1e-3, 1e3), "cutoff": (0, 1e7), "tolerance": (0, 1),
     "maxiter": (1, 1e9), "smearing": (1e-6, 10),
@@ -79,6 +84,24 @@ def build_cell(atoms: Atoms, basis: Any = None, pseudo: Any = None) -> Any:
         raise InputError(f"PySCF cannot find this basis or pseudopotential: {error}") from error
 
 
+def _as_trained(trained: Description, atoms: Atoms) -> tuple[Any, Any]:
+    """A model's basis and potentials. Up to release 0.4, the default basis was PySCF's for most elements."""
+    symbols = atoms.symbols.species()
+    if trained.basis != defaults.BASIS:
+        return trained.basis, trained.pseudo
+
+    def fingerprint(symbol: str) -> str:
+        alone = build_cell(Atoms(symbol, cell=[9] * 3, pbc=True), defaults.OTHER_BASIS, trained.pseudo)
+        return Species.from_cell(alone, 0).fingerprint
+
+    earlier = {s for s in symbols - defaults.FIRST_ELEMENTS if fingerprint(s) == trained.fingerprints[s]}
+    if not earlier:
+        return trained.basis, trained.pseudo
+    pseudo = defaults.default_pseudo(symbols) | dict.fromkeys(earlier, defaults.PSEUDO)
+    basis = defaults.default_basis(symbols - earlier) | dict.fromkeys(earlier, defaults.OTHER_BASIS)
+    return basis, pseudo if trained.pseudo == defaults.PSEUDO else trained.pseudo
+
+
 def resolve_model(method: Method, model: Any) -> Any:
     """The loaded model, if the method uses one."""
     return load_model(model) if method.learned and not isinstance(model, DeltaModel) else model
@@ -120,6 +143,9 @@ class Settings:
     dispersion: str | None = None
     reference_cell: Any = None
     corrections: Any = None  # True, False, or loaded ones
+    charge: float | None = None
+    spinpol: bool | None = None
+    dipole: bool | None = None
 
     def __post_init__(self) -> None:
         for name, (least, most) in RANGES.items():
@@ -137,6 +163,11 @@ class Settings:
         for name in "soc", "symmetry", "extrapolate":
             if (flag := getattr(self, name)) not in (True, False):
                 raise InputError(f"{name} must be True or False, not {flag!r}")
+        for name in "spinpol", "dipole":
+            if (flag := getattr(self, name)) not in (True, False, None):
+                raise InputError(f"{name} must be True, False or None, not {flag!r}")
+        if self.charge is not None and not (isinstance(self.charge, Real) and math.isfinite(self.charge)):
+            raise InputError(f"charge must be a number, not {self.charge!r}")
         self.reference  # noqa: B018 (it raises if this is no cell)
 
     @property
@@ -170,7 +201,17 @@ class Settings:
             dispersion,
             self.soc,
             resolve_corrections(self.corrections, model),
+            dipole=self.dipole,
         )
+
+    def with_electrons(self, options: Options, atoms: Atoms) -> Options:
+        """The `options` with the charge and spin of `atoms`. Partly filled bands are smeared unless told."""
+        electrons = electrons_of(atoms, self.charge, self.spinpol, bool(self.smearing))
+        convergence = options.convergence
+        if electrons.partly_filled:
+            width = defaults.SMEARING if self.smearing is None else self.smearing
+            convergence = replace(convergence, smearing=width / Hartree, needs_gap=options.method.learned)
+        return replace(options, electrons=electrons, convergence=convergence)
 
     def solve(
         self, atoms: Atoms, kpoints: np.ndarray | None = None, restart: Restart | None = None
@@ -178,7 +219,7 @@ class Settings:
         """One SCF, by default on the k-mesh that these settings give."""
         options = self.options()
         kpoints = self.kpoints(atoms) if kpoints is None else kpoints
-        return calculate(self.cell(atoms, options), kpoints, options, restart)
+        return calculate(self.cell(atoms, options), kpoints, self.with_electrons(options, atoms), restart)
 
     def cell(self, atoms: Atoms, options: Options) -> Any:
         """With a model, the basis and potentials default to those it was trained with."""
@@ -186,17 +227,26 @@ class Settings:
             return build_cell(atoms, self.basis, self.pseudo)
         trained = options.model.description
         options.model.check_elements(atoms.get_chemical_symbols())
-        return build_cell(atoms, self.basis or trained.basis, self.pseudo or trained.pseudo)
+        basis, pseudo = _as_trained(trained, atoms)
+        return build_cell(atoms, self.basis or basis, self.pseudo or pseudo)
 
     def kpoints(self, atoms: Atoms) -> np.ndarray:
         """The whole mesh, as fractions of the reciprocal cell of `atoms`."""
         kpts = self.kpts
         if self.reference is not None:
-            atoms = Atoms(atoms.numbers, cell=self.reference, pbc=True)
+            atoms = Atoms(
+                atoms.numbers, scaled_positions=atoms.get_scaled_positions(), cell=self.reference, pbc=True
+            )
         if kpts is None:  # on the reduced cell, so that a skewed one costs no more
             lattice, reduction = minkowski_reduce(atoms.cell[:])
             spacing = self.kspacing or defaults.default_kspacing(atoms.get_chemical_symbols())
-            return gamma_centred(_checked(spaced(lattice, spacing))) @ np.rint(np.linalg.inv(reduction.T))
+            shape, found = (
+                spaced(lattice, spacing),
+                vacua(lattice / Bohr, atoms.positions @ np.linalg.inv(lattice)),
+            )
+            if len(found) == 1 and np.linalg.norm(lattice[found[0].axis]) > LEAST_SLAB_REPEAT:
+                shape[found[0].axis] = 1
+            return gamma_centred(_checked(shape)) @ np.rint(np.linalg.inv(reduction.T))
         try:
             if isinstance(kpts, dict | Real):
                 size, offsets = kpts2sizeandoffsets(

@@ -16,12 +16,12 @@ from deltaks.terms.delta import ElectronicDelta
 
 
 def projected_states(
-    calculation: Calculation, kpoints: np.ndarray, count: int | None
+    calculation: Calculation, kpoints: np.ndarray, count: int | None, channel: int = 0
 ) -> tuple[Tensor, Tensor]:
     """Energies (k, band) and ⟨projector | orbital⟩ (atom, projector, k, band), at the user's k-points."""
     kpoints, projection = calculation.crystal.to_engine(kpoints), calculation.term(ElectronicDelta).projection
     states, found = (
-        Eigensolver(calculation.system, kpoints).states(calculation.solution.hamiltonian, count),
+        Eigensolver(calculation.system, kpoints).states(calculation.solution.hamiltonian[channel], count),
         {},
     )
     for batch, _, energies, orbitals in states:
@@ -31,10 +31,10 @@ def projected_states(
     return torch.stack(levels), torch.stack(projections, 2)
 
 
-def level_slopes(calculation: Calculation, left: Tensor, right: Tensor) -> Tensor:
+def level_slopes(calculation: Calculation, left: Tensor, right: Tensor, channel: int = 0) -> Tensor:
     """(atom, column, feature): how Re⟨left | V_δ | right⟩ depends on each atom's weights."""
     term = calculation.term(ElectronicDelta)
-    density = calculation.solution.fields[term].float()
+    density = calculation.solution.fields[term][channel].float()
     parts = zip((left.real, left.imag), (right.real, right.imag), strict=True)
     real, imaginary = (
         term.model.electronic.slopes(density, u.contiguous(), v.contiguous()) for u, v in parts
@@ -70,20 +70,21 @@ def _engine_errors(calculation: Calculation) -> Corrections | None:
 
 
 def gap_uncertainty(calculation: Calculation, outside: bool = True) -> float:
-    calibration, edges, top = _calibration(calculation), calculation.edges, calculation.crystal.occupied - 1
-    _, states = projected_states(
-        calculation, np.array([edges.valence.kpoint, edges.conduction.kpoint]), top + 2
-    )
-    states = torch.stack([states[..., 0, top], states[..., 1, top + 1]], -1)
-    slopes = level_slopes(calculation, states, states)
-    own = calibration.gap(slopes[:, 1] - slopes[:, 0], calculation.term(ElectronicDelta).kinds).item()
+    calibration, edges, slopes = _calibration(calculation), calculation.edges, []
+    for above, edge in enumerate((edges.valence, edges.conduction)):
+        count = calculation.scalar.filled[edge.channel] + above
+        state = projected_states(calculation, edge.kpoint[None], count, edge.channel)[1][..., -1]
+        slopes.append(level_slopes(calculation, state, state, edge.channel)[:, 0])
+    own = calibration.gap(slopes[1] - slopes[0], calculation.term(ElectronicDelta).kinds).item()
     engine = _engine_errors(calculation) if outside else None
     return float(np.hypot(own, engine.gap_error)) if engine else own
 
 
 def force_uncertainty(calculation: Calculation, outside: bool = True) -> np.ndarray:
     calibration, term = _calibration(calculation), calculation.term(ElectronicDelta)
-    distances = term.model.distances(calculation.solution.fields[term], term.kinds)
+    distances = torch.stack(
+        [term.model.distances(own, term.kinds) for own in calculation.solution.fields[term]]
+    ).amax(0)
     own = calibration.forces(distances, term.kinds).cpu().numpy()
     engine = _engine_errors(calculation) if outside else None
     if engine is None:

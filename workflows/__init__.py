@@ -6,6 +6,7 @@ from deltaks.lazy import exports
 _HOME = {
     "bands": "properties.band_structure",
     "build": "building",
+    "cubes": "properties.cubes",
     "dos": "properties.density_of_states",
     "eos": "properties.equation_of_state",
     "gap_statistics": "properties.single_points",

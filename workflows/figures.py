@@ -1,4 +1,7 @@
-"""Figures of bands, densities of states, relaxations and equations of state. Each overlays its results."""
+"""Figures of bands, densities of states, potentials, relaxations and equations of state.
+
+Each overlays its results.
+"""
 
 import re
 from collections.abc import Mapping
@@ -11,6 +14,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from deltaks.workflows.properties.band_structure import Bands
+from deltaks.workflows.properties.cubes import Cubes
 from deltaks.workflows.properties.density_of_states import Dos
 from deltaks.workflows.properties.equation_of_state import Eos
 from deltaks.workflows.properties.relaxation import Relaxation, largest_force
@@ -48,8 +52,13 @@ def bands_figure(results: Mapping[str, Bands]) -> Figure:
     figure, (axes,) = _panels(1, 3.8)
     distances, ticks, names = next(iter(results.values())).path.get_linear_kpoint_axis()
     breaks = np.flatnonzero(np.diff(distances) == 0) + 1
-    for number, (title, result) in enumerate(results.items()):
-        energies = np.insert(result.energies - result.zero, breaks, np.nan, axis=0)
+    curves = {
+        title + (f" {arrow}" if len(result.by_spin) > 1 else ""): own - result.zero
+        for title, result in results.items()
+        for arrow, own in zip("↑↓", result.by_spin, strict=False)
+    }
+    for number, (title, levels) in enumerate(curves.items()):
+        energies = np.insert(levels, breaks, np.nan, axis=0)
         axes.plot(np.insert(distances, breaks, np.nan), energies, **_style(number))[0].set_label(title)
     labels: dict[float, str] = {}
     for tick, name in zip(ticks, names, strict=True):
@@ -65,28 +74,54 @@ def bands_figure(results: Mapping[str, Bands]) -> Figure:
 
 
 def dos_figure(results: Mapping[str, Dos]) -> Figure:
-    """The totals together, if there are several, above a panel of orbitals for each result."""
+    """The totals together, if there are several, above a panel of orbitals for each result.
+
+    The second spin is drawn downwards.
+    """
     overlay = len(results) > 1
     figure, panels = _panels(len(results) + overlay, 1.2 + 1.7 * (len(results) + overlay))
     label, limits = _energy_axis(results)
     names: list[str] = []
+    magnetic = any(result.spins for result in results.values())
     for number, (axes, (title, result)) in enumerate(
         zip(panels[int(overlay) :], results.items(), strict=True)
     ):
         shown = np.abs(result.energies - result.zero - np.mean(limits)) <= np.ptp(limits) / 2
         energies, parts = result.energies[shown] - result.zero, result.by_orbital
         names = names or sorted(parts, key=lambda name: -parts[name][shown].sum())[: len(COLOURS)]
-        axes.fill_between(energies, result.total[shown], color="0.87", linewidth=0, label="Total")
-        for name, colour in zip(names, COLOURS, strict=False):
-            axes.plot(energies, parts[name][shown], color=colour, linewidth=1.1, label=name)
+        for sign, own in zip((1, -1), result.spins.values() or [result], strict=False):
+            total, parts, hidden = (
+                sign * own.total[shown],
+                own.by_orbital,
+                "_" * (sign < 0),
+            )  # from the legend
+            axes.fill_between(energies, total, color="0.87", linewidth=0, label=f"{hidden}Total")
+            for name, colour in zip(names, COLOURS, strict=False):
+                axes.plot(
+                    energies, sign * parts[name][shown], color=colour, linewidth=1.1, label=hidden + name
+                )
+            if overlay:
+                panels[0].plot(energies, total, label=hidden + title, **_style(number))
         axes.set_title(title, fontsize=10)
-        if overlay:
-            panels[0].plot(energies, result.total[shown], label=title, **_style(number))
     for axes in panels:
-        axes.set(xlim=limits, ylim=(0, None), ylabel="States / eV / cell")
+        axes.set(xlim=limits, ylim=(None if magnetic else 0, None), ylabel="States / eV / cell")
     for axes in panels[: 1 + overlay]:
         axes.legend(frameon=False, fontsize=8, ncols=2)
     panels[-1].set_xlabel(label)
+    return figure
+
+
+def potential_figure(results: Mapping[str, Cubes]) -> Figure:
+    """The electrostatic potential's mean over each plane, with the band edges or the Fermi level."""
+    figure, (axes,) = _panels(1, 3.2)
+    for number, (title, result) in enumerate(results.items()):
+        style, summary = _style(number), result.summary
+        axes.plot(*result.profile, label=title, **style)
+        for name in ("vbm", "cbm") if summary["band_gap"] else ("fermi_level",):
+            axes.axhline(summary[name], color=style["color"], linewidth=0.6, linestyle=":")
+    axes.set(xlabel="Height (Å)", ylabel="Potential energy (eV)")
+    axes.margins(x=0)
+    axes.legend(frameon=False)
     return figure
 
 

@@ -18,7 +18,7 @@ R = np.exp(np.arange(math.log(1e-7), math.log(14), LOG_STEP))
 VOLUME = R**3 * LOG_STEP  # r² dr
 WALL = (R / 5.5) ** 6  # gives the empty states about the extent and the energies that they have in a crystal
 LMAX, MIXING = 3, 0.3
-LEVELS = [(l, n) for l in range(3) for n in range(2)]  # of the valence
+LEVELS = [(l, n) for l in range(3) for n in range(2)] + [(3, 0)]  # of the valence
 
 Occupations = list[list[float]]  # for each l, the electrons in each shell
 

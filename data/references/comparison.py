@@ -24,6 +24,7 @@ from deltaks.training.passes import solve_anyway
 
 HERE = Path(__file__).parent
 ROUGH_CUTOFF = 0.7  # of the default; bands need less than forces
+ENOUGH_FOR_BANDS = 150.0
 FILLED, EMPTY = 3, 3  # the bands on each side of the gap that are compared
 
 
@@ -47,14 +48,14 @@ def level_slopes(calculation: Calculation, kpoints: np.ndarray, bands: slice) ->
     projection, shells = calculation.term(NonlocalPotential).projection, projector_shells(crystal.species)
     slopes = np.zeros((len(kpoints), bands.stop - bands.start, len(crystal.species), 1 + len(COUPLINGS)))
     states = [
-        next(Eigensolver(system, crystal.to_engine(k)).states(calculation.solution.hamiltonian))
+        next(Eigensolver(system, crystal.to_engine(k)).states(calculation.solution.hamiltonian[0]))
         for k in kpoints
     ]
     for kind, species in enumerate(crystal.species):
         gaussian = replace(species, electrons=(), local_coefficients=(1.0,))
         alone = partial(local_potential, [gaussian], np.where(crystal.kinds == kind, 0, -1))
         operators = {
-            0: DensityFunctionals(mesh.collocation, [alone]).operator(calculation.solution.fields[mesh])
+            0: DensityFunctionals(mesh.collocation, [alone]).operator(calculation.solution.fields[mesh])[0]
         }
         for parameter, (l, n) in enumerate(COUPLINGS, 1):
             if l < len(species.couplings) and n < len(species.couplings[l]):
@@ -71,7 +72,7 @@ def level_slopes(calculation: Calculation, kpoints: np.ndarray, bands: slice) ->
 
 
 def _solved(reference: Atoms, settings: Settings) -> Calculation:
-    points = reference.info["kpoints"]
+    points, settings = reference.info["kpoints"], replace(settings, smearing=reference.info.get("smearing"))
     return solve_anyway(reference, points[points[:, 3] > 0, :3], settings)
 
 
@@ -89,17 +90,19 @@ def _band_differences(reference: Atoms, calculation: Calculation) -> tuple[np.nd
 
 def band_equations(reference: Atoms, corrections: Corrections) -> tuple[np.ndarray, np.ndarray]:
     """What the levels still lack (k, band), and their `level_slopes`."""
-    cutoff = ROUGH_CUTOFF * max(CUTOFFS[symbol] for symbol in reference.symbols) * Hartree
+    cutoff = (
+        min(ROUGH_CUTOFF * max(CUTOFFS[symbol] for symbol in reference.symbols), ENOUGH_FOR_BANDS) * Hartree
+    )
     calculation = _solved(reference, Settings("pbe", cutoff=cutoff, tolerance=1e-3, corrections=corrections))
     (points, missing), filled = _band_differences(reference, calculation), calculation.crystal.occupied
     return missing / Hartree, level_slopes(calculation, points, slice(filled - FILLED, filled + EMPTY))
 
 
 def difference(reference: Atoms, corrections: Corrections | bool) -> Difference:
-    calculation = _solved(reference, Settings("pbe", tolerance=2e-4, corrections=corrections))
+    calculation = _solved(reference, Settings("pbe", tolerance=3e-4, corrections=corrections))
     found, bands = results.derivatives(calculation), _band_differences(reference, calculation)[1]
-    return Difference(
-        reference.get_potential_energy() - results.energies(calculation)["energy"],
+    return Difference(  # pw.x's energy is the free energy
+        reference.get_potential_energy() - results.energies(calculation)["free_energy"],
         reference.get_forces() - found["forces"],
         reference.get_stress() - found["stress"],
         bands[:, FILLED] - bands[:, FILLED - 1],

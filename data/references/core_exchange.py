@@ -16,7 +16,9 @@ from deltaks.corrections import COUPLINGS, shifted
 from deltaks.engine.basis.species import Species, gth_projectors
 
 SHARE = 0.25
+WITH_4F = "Ba", "La"  # elsewhere the lowest f level is no orbital of the atom
 WINDOW = 0.6  # hartree above the highest filled level, at which a level's weight has fallen by e
+DISAGREEMENT = 0.3, 0.01  # a share of the largest shift of a level, and hartree more
 RIDGE, TOLERANCE = 1e-5, 5e-5
 
 
@@ -35,6 +37,7 @@ class LevelFit:
         shells = zip(self.atom.energies, self.atom.occupations, strict=True)
         top = max(own[len(filled) - 1] for own, filled in shells if filled)
         self.weights = np.exp(-(((levels(species, ionic_charge) - top).clip(min=0) / WINDOW) ** 2))
+        self.weights[-1] *= species.symbol in WITH_4F
         self.design = self.weights[:, None] * [
             slopes(species, l, self.atom.orbitals[l][n]) for l, n in LEVELS
         ]
@@ -81,3 +84,10 @@ def from_uzh(species: Species, ionic_charge: float) -> np.ndarray:
 
     hybrid, pbe = uzh_potential(species, "PBE0"), uzh_potential(species, "PBE")
     return fit.step(np.array([expected(hybrid, *level) - expected(pbe, *level) for level in LEVELS])) / SHARE
+
+
+def combined(species: Species, ionic_charge: float, estimates: np.ndarray) -> np.ndarray:
+    """The mean of the two, unless UZH's two potentials differ too much in shape to be subtracted."""
+    first, second = SHARE * estimates @ LevelFit(species, ionic_charge).design.T
+    allowed = DISAGREEMENT[0] * np.abs(first).max() + DISAGREEMENT[1]
+    return estimates.mean(0) if np.abs(first - second).max() < allowed else estimates[0]

@@ -16,6 +16,7 @@ import time
 from collections.abc import Iterator
 from io import StringIO
 from pathlib import Path
+from typing import Any
 
 import compounds
 import numpy as np
@@ -59,8 +60,15 @@ def jobs(name: str) -> Iterator[tuple[Atoms, np.ndarray, int]]:
     if name == "test":
         for reaction in compounds.test_cells():  # one cutoff for a reaction, so that its error cancels
             yield from ((atoms, mean_value_points(atoms), cutoff_of(reaction[0])) for atoms in reaction)
+    elif name == "magnets":
+        for atoms in compounds.magnets():
+            yield atoms, gamma_centred([4 if len(atoms) < 5 else 3] * 3), HARD_CUTOFF
     else:
-        cells = compounds.training_cells() if name == "train" else compounds.wider_cells()
+        cells = {
+            "train": compounds.training_cells,
+            "wider": compounds.wider_cells,
+            "wider-test": lambda: map(compounds.perovskite, compounds.UNSEEN_PEROVSKITES),
+        }[name]()
         yield from ((atoms, mean_value_points(atoms), cutoff_of(atoms)) for atoms in cells)
 
 
@@ -81,11 +89,15 @@ def reference(atoms: Atoms, kpoints: np.ndarray, cutoff: int, prefix: Path, fold
             "degauss": width / Ry,
             "nbnd": occupied + 2 * EMPTY_BANDS,
         }
+    sampling: dict[str, Any] = {"kpts": points}
+    if magnetic := atoms.get_initial_magnetic_moments().any():  # symmetric, and on a Γ-centred mesh
+        sampling = {"kpts": (round(len(kpoints) ** (1 / 3)),) * 3}
+        smearing |= {"nosym": False, "diago_full_acc": False, "electron_maxstep": 60, "mixing_beta": 0.5}
     calculator = Espresso(
         profile=EspressoProfile(str(prefix / "bin" / "pw.x"), library),
         directory=folder,
         pseudopotentials={symbol: files[symbol].name for symbol in valence},
-        kpts=points,
+        **sampling,
         input_data={
             "ecutwfc": cutoff, "ecutrho": 4 * cutoff, "nbnd": occupied + EMPTY_BANDS, "nosym": True,
             "conv_thr": 2e-8 * len(atoms), "diago_full_acc": True, "tprnfor": True, "tstress": True,
@@ -95,6 +107,14 @@ def reference(atoms: Atoms, kpoints: np.ndarray, cutoff: int, prefix: Path, fold
     results = {name: calculator.get_property(name, atoms) for name in ("energy", "forces", "stress")}
     solved = Atoms(atoms.numbers, atoms.positions, cell=atoms.cell, pbc=True)
     solved.calc = SinglePointCalculator(solved, **results)
+    if magnetic:
+        solved.set_initial_magnetic_moments(atoms.get_initial_magnetic_moments())
+        output = (folder / "espresso.pwo").read_text(encoding="utf-8")
+        spheres = np.array(re.findall(r"R=(\S+)\).*magn=\s*(\S+)", output)[-len(atoms) :], float)
+        solved.calc.results["magmoms"] = spheres[:, 1]
+        radii = spheres[:, 0] * np.linalg.norm(atoms.cell[0])  # of the spheres that those are summed in
+        solved.info = atoms.info | {"cutoff": cutoff, "kpts": sampling["kpts"], "radii": radii}
+        return solved
     bands = np.array([calculator.get_eigenvalues(k) for k in range(len(points))])
     solved.info = atoms.info | {"cutoff": cutoff, "occupied": occupied, "kpoints": points, "bands": bands}
     return solved
@@ -110,7 +130,8 @@ def compute(name: str, prefix: Path, scratch: Path) -> None:
     path = HERE / f"{name}.extxyz"
     stored = {atoms.info["key"] for atoms in read(path, ":")} if path.exists() else set()
     for atoms, kpoints, cutoff in jobs(name):
-        key, start = label_key(atoms, [kpoints, cutoff]), time.time()
+        opposed = np.flatnonzero(atoms.get_initial_magnetic_moments() < 0).tolist()
+        key, start = label_key(atoms, [kpoints, cutoff, *opposed]), time.time()
         if key in stored or (folder := scratch / key).exists():
             continue
         folder.mkdir(parents=True)  # and so claims the cell
@@ -129,7 +150,7 @@ def compute(name: str, prefix: Path, scratch: Path) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("prefix", type=Path, help="a conda environment with qe and sssp")
-    parser.add_argument("sets", nargs="+", choices=["train", "test", "wider"])
+    parser.add_argument("sets", nargs="+", choices=["train", "test", "wider", "wider-test", "magnets"])
     parser.add_argument("--scratch", type=Path, help="an empty folder; by default a temporary one")
     arguments = parser.parse_args()
     os.environ |= ENVIRONMENT

@@ -1,13 +1,15 @@
-"""Makes the fixed corrections from atoms and from train.extxyz: `python data/references/fit.py CACHE DATA`.
+"""Makes the fixed corrections: `python data/references/fit.py STAGE CACHE DATA`.
 
-DATA holds the published gaps. The run takes about half an hour, and resumes from the folder CACHE. It
-replaces the latest edition, so raise `deltaks.corrections.LATEST` first if that has been released.
+The stage `halides` fits the first 17 elements to train.extxyz. The stage `further` holds those, and fits the
+other 44 to wider.extxyz. DATA holds the published gaps. Each takes about half an hour, and resumes from the
+folder CACHE. It replaces the latest edition, so raise `deltaks.corrections.LATEST` first if that is released.
 """
 
 import hashlib
 import json
 import sys
 from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
@@ -18,26 +20,25 @@ from ase import Atoms
 from ase.units import Bohr, GPa, Hartree
 from comparison import Difference, band_equations, difference, references
 from core_density import core_density
-from core_exchange import from_all_electrons, from_uzh
-from energy_fit import EnergyFit, Prior, pairs_of
+from core_exchange import combined, from_all_electrons, from_uzh
+from elements import FIRST, FURTHER, ionic_charge, potential_of
+from energy_fit import EnergyFit, Prior
 from potential_fit import fit_potentials
 from published_gaps import ammonium_halides, gap_equation, with_published_gaps
 
 from deltaks.conformal import quantile
-from deltaks.corrections import COUPLINGS, FOLDER, LATEST, Corrections
+from deltaks.corrections import COUPLINGS, FOLDER, LATEST, Corrections, load_corrections
+from deltaks.defaults import BASIS
 from deltaks.engine.basis.species import Species
 from deltaks.methods import HSE06
 from deltaks.settings import build_cell
 from deltaks.training.compounds import compound
 
-# About the charge that each element has in a halide.
-CHARGES = {
-    "H": 0.3, "C": 0.0, "N": -0.4, "Na": 0.75, "K": 0.8, "Rb": 0.8, "Cs": 0.8, "Ge": 1.0, "Sn": 1.0,
-    "Pb": 1.1, "Ag": 0.5, "In": 0.9, "Sb": 1.2, "Bi": 1.4, "Cl": -0.65, "Br": -0.6, "I": -0.5,
-}  # fmt: skip
-ELEMENTS = sorted(CHARGES)
-WITH_CORE_DENSITY = ("Na",)
+WITH_CORE_DENSITY = "Na", "Mg"
 CORE_CELLS = 36  # the first references, which hold every element
+FURTHER_PRIOR = Prior(
+    size=0.03, block=0.25, group=0.15, own=0.2, energy_error=3e-3, force_error=0.01, stress_error=0.1 * GPa
+)
 BAND_CELLS = 89  # the first references, which are enough for the potentials
 
 
@@ -56,38 +57,48 @@ def stamp(corrections: Corrections) -> str:
 
 
 def species_of(symbol: str) -> Species:
-    return Species.from_cell(build_cell(Atoms(symbol, cell=[9] * 3, pbc=True)), 0)
+    return Species.from_cell(build_cell(Atoms(symbol, cell=[9] * 3, pbc=True), BASIS), 0)
 
 
 def core_estimates(symbol: str, cache: Path) -> np.ndarray:
-    atom = species_of(symbol), CHARGES[symbol]
+    atom = potential_of(symbol), ionic_charge(symbol)
     return np.array(
         [cached(cache, f"exchange-{symbol}", partial(from_all_electrons, *atom)), from_uzh(*atom)]
     )
 
 
-def from_atoms(cache: Path) -> Corrections:
-    found = Corrections(LATEST, {}, {}, {}, {}, {}, {})
-    for symbol in ELEMENTS:
+def from_atoms(start: Corrections, elements: list[str], cache: Path) -> Corrections:
+    """With all but the `elements` as they are in `start`."""
+    found = deepcopy(start)
+    for symbol in elements:
+        found.sites.pop(symbol, None)
         species = species_of(symbol)
         found.fingerprints[symbol] = species.fingerprint
-        found.core_exchange[symbol] = core_estimates(symbol, cache).mean(0).round(5).tolist()
+        found.core_exchange[symbol] = (
+            combined(potential_of(symbol), ionic_charge(symbol), core_estimates(symbol, cache))
+            .round(5)
+            .tolist()
+        )
         found.plane_waves[symbol] = [0.0] * (1 + len(COUPLINGS))
         if symbol in WITH_CORE_DENSITY:
             density = cached(cache, f"density-{symbol}", partial(core_density, species))
             found.core_densities[symbol], found.plane_waves[symbol] = density
-    return found
+    pairs = {name: row for name, row in found.pairs.items() if set(name.split("-")).isdisjoint(elements)}
+    return replace(found, pairs=pairs)
 
 
-def with_potentials(start: Corrections, cells: list[Atoms], cache: Path) -> Corrections:
+def with_potentials(start: Corrections, elements: list[str], cells: list[Atoms], cache: Path) -> Corrections:
     folder = cache / f"bands-{stamp(start)}"
     stored = [cached(folder, atoms.info["key"], partial(band_equations, atoms, start)) for atoms in cells]
     equations = [(np.array(missing), np.array(slopes)) for missing, slopes in stored]
-    changes, errors = fit_potentials(cells, equations, ELEMENTS, list(map(compound, cells)))
+    changes, errors = fit_potentials(cells, equations, elements, list(map(compound, cells)))
     print(f"Gaps of compounds held out: {np.abs(np.concatenate(errors)).mean() * Hartree:.3f} eV")
-    rows = zip(ELEMENTS, changes, strict=True)
+    rows = zip(elements, changes, strict=True)
     changed = {symbol: (row + start.plane_waves[symbol]).round(5).tolist() for symbol, row in rows}
-    return replace(start, plane_waves=changed, gap_error=quantile(np.abs(np.concatenate(errors))))
+    gap_error = start.gap_error or quantile(
+        np.abs(np.concatenate(errors))
+    )  # it is Δ-KS's, and so the halides'
+    return replace(start, plane_waves=start.plane_waves | changed, gap_error=gap_error)
 
 
 def with_gaps(start: Corrections, cells: list[Atoms], cache: Path) -> Corrections:
@@ -108,8 +119,7 @@ def differences(corrections: Corrections, cells: list[Atoms], cache: Path) -> li
 def core_force_errors(start: Corrections, cells: list[Atoms], cache: Path) -> dict[str, float]:
     """By element: how far the two estimates of core exchange disagree on nine forces in ten."""
     moved = {
-        s: np.subtract(*core_estimates(s, cache)) * HSE06.core_exchange + start.plane_waves[s]
-        for s in ELEMENTS
+        s: np.subtract(*core_estimates(s, cache)) * HSE06.core_exchange + start.plane_waves[s] for s in FIRST
     }
     other = replace(start, plane_waves={symbol: row.round(5).tolist() for symbol, row in moved.items()})
     both = zip(differences(start, cells, cache), differences(other, cells, cache), strict=True)
@@ -120,23 +130,42 @@ def core_force_errors(start: Corrections, cells: list[Atoms], cache: Path) -> di
 
 def by_element(cells: list[Atoms], force_errors: np.ndarray) -> dict[str, float]:
     symbols = np.concatenate([atoms.get_chemical_symbols() for atoms in cells]).repeat(3)
-    return {symbol: quantile(np.abs(force_errors[symbols == symbol])) * Bohr / Hartree for symbol in ELEMENTS}
+    return {symbol: quantile(np.abs(force_errors[symbols == symbol])) * Bohr / Hartree for symbol in FIRST}
 
 
-def with_energies(start: Corrections, cells: list[Atoms], cache: Path) -> Corrections:
-    fit = EnergyFit(cells, differences(start, cells, cache), ELEMENTS)
-    pairs, sites, errors = fit.solve(Prior(), list(map(compound, cells)))
+def with_energies(
+    start: Corrections, elements: list[str], cells: list[Atoms], prior: Prior, cache: Path
+) -> tuple[Corrections, np.ndarray]:
+    """And the errors of the forces, with compounds held out."""
+    fit = EnergyFit(cells, differences(start, cells, cache), elements)
+    pulls, errors = fit.solve(prior, list(map(compound, cells)))
     forces = np.abs(np.concatenate([own[1:-6] for own in errors]))
     stress = np.abs([own[-6:-3] for own in errors]).mean() / (GPa / 10)
     print(f"Compounds held out: forces {forces.mean():.4f} eV/Å, normal stress {stress:.2f} kbar")
-    left, core = by_element(cells, forces), core_force_errors(start, cells[:CORE_CELLS], cache)
-    rows = zip(pairs_of(ELEMENTS), pairs / Hartree, strict=True)
+    pairs, sites = fit.weights(pulls, prior, list(start.fingerprints))
     return replace(
         start,
-        pairs={"-".join(pair): row.round(8).tolist() for pair, row in rows},
-        sites=dict(zip(ELEMENTS, (sites / Hartree).round(8).tolist(), strict=True)),
-        force_errors={symbol: round(np.hypot(left[symbol], core[symbol]), 7) for symbol in ELEMENTS},
+        pairs=start.pairs
+        | {"-".join(pair): (row / Hartree).round(8).tolist() for pair, row in pairs.items()},
+        sites=start.sites | {symbol: (row / Hartree).round(8).tolist() for symbol, row in sites.items()},
+    ), forces
+
+
+def halides(cache: Path, data: Path) -> Corrections:
+    cells, elements = references("train"), sorted(FIRST)
+    start = from_atoms(Corrections(LATEST, {}, {}, {}, {}, {}, {}), elements, cache)
+    start = with_gaps(
+        with_potentials(start, elements, cells[:BAND_CELLS], cache), ammonium_halides(data), cache
     )
+    found, forces = with_energies(start, elements, cells, Prior(), cache)
+    left, core = by_element(cells, forces), core_force_errors(start, cells[:CORE_CELLS], cache)
+    return replace(found, force_errors={s: round(np.hypot(left[s], core[s]), 7) for s in elements})
+
+
+def further(cache: Path, _: Path) -> Corrections:
+    cells, elements = references("wider"), sorted(FURTHER)
+    start = with_potentials(from_atoms(load_corrections(), elements, cache), elements, cells, cache)
+    return with_energies(start, elements, cells, FURTHER_PRIOR, cache)[0]
 
 
 def save(corrections: Corrections) -> None:
@@ -153,7 +182,4 @@ def save(corrections: Corrections) -> None:
 
 
 if __name__ == "__main__":
-    (cache, data), cells = map(Path, sys.argv[1:]), references("train")
-    corrections = with_potentials(from_atoms(cache), cells[:BAND_CELLS], cache)
-    corrections = with_gaps(corrections, ammonium_halides(data), cache)
-    save(with_energies(corrections, cells, cache))
+    save({"halides": halides, "further": further}[sys.argv[1]](*map(Path, sys.argv[2:])))

@@ -19,11 +19,16 @@ def fit_potentials(
     elements: list[str],
     folds: Sequence[str],
 ) -> tuple[np.ndarray, list[np.ndarray]]:
-    """The changes (element, parameter), and each cell's errors of the gaps in a fit without its fold."""
+    """The changes (element, parameter), and each cell's gap errors in a fit without its fold.
+
+    The potentials of any but the `elements` are held.
+    """
     levels, gaps = [], []  # as (row, element × parameter), and last what is missing
     for atoms, (missing, own) in zip(cells, equations, strict=True):
         slopes = np.zeros((*missing.shape, len(elements), own.shape[-1]))
-        slopes[:, :, [elements.index(symbol) for symbol in sorted(atoms.symbols.species())]] = own
+        for kind, symbol in enumerate(sorted(atoms.symbols.species())):
+            if symbol in elements:
+                slopes[:, :, elements.index(symbol)] = own[:, :, kind]
         rows = np.dstack([slopes.reshape(*missing.shape, -1), missing])
         gaps.append(rows[:, FILLED] - rows[:, FILLED - 1])
         common = np.average(rows.mean(0), 0, LEVEL_WEIGHTS**2)  # the two codes' zeros differ
@@ -31,9 +36,11 @@ def fit_potentials(
     largest = np.abs(np.vstack(gaps)[:, :-1]).max(0).reshape(len(elements), -1).clip(min=LEAST_SLOPE)
     ridge = np.diag((largest / EXPECTED).ravel() ** 2)
 
+    normal = sum(own.T @ own for own in levels)
+
     def solve(without: str | None) -> np.ndarray:
-        rows = np.vstack([own for own, fold in zip(levels, folds, strict=True) if fold != without])
-        return np.linalg.solve(rows[:, :-1].T @ rows[:, :-1] + ridge, rows[:, :-1].T @ rows[:, -1])
+        left = normal - sum(own.T @ own for own, fold in zip(levels, folds, strict=True) if fold == without)
+        return np.linalg.solve(left[:-1, :-1] + ridge, left[:-1, -1])
 
     errors = [own[:, -1] - own[:, :-1] @ solve(fold) for own, fold in zip(gaps, folds, strict=True)]
     return solve(None).reshape(len(elements), -1), errors

@@ -23,6 +23,7 @@ STEPS = 25
 class Extremum:
     energy: float
     kpoint: np.ndarray
+    channel: int = 0  # 1 for the second spin
 
 
 @dataclass(frozen=True)
@@ -45,10 +46,10 @@ class EdgeBands:
     spins = 1  # components of an orbital
     precise = True  # whether the search for the edges is in double precision
 
-    def __init__(self, system: System, hamiltonian: Tensor) -> None:
+    def __init__(self, system: System, hamiltonian: Tensor, filled: int) -> None:
         self.system, self.hamiltonian = system, hamiltonian
         self.lattice = system.geometry.numpy()[0]
-        self.filled = self.spins * system.crystal.occupied
+        self.filled = filled
         self.known: dict[bytes, Expansion] = {}
 
     def energies(self, kpoints: np.ndarray, precise: bool = True) -> Tensor:

@@ -4,6 +4,7 @@ The bands above those enter to second order (Löwdin, J. Chem. Phys. 19, 1396 (1
 """
 
 from collections.abc import Iterator
+from functools import cache
 
 import numpy as np
 import torch
@@ -16,30 +17,44 @@ from deltaks.engine.system import System
 NEAREST = 0.1  # the smallest energy denominator; only the highest kept bands meet it
 
 
-def spin_blocks(x: Tensor, y: Tensor, z: Tensor) -> Tensor:
-    """(i/2) σ·W as (…, row, spin, column, spin)."""
-    up, down = torch.stack([z, x - 1j * y], -1), torch.stack([x + 1j * y, -z], -1)
-    return 0.5j * torch.stack([up, down], -3)
-
-
 class SpinorBands(EdgeBands):
     spins = 2
     precise = False  # good to 0.1 meV, which is finer than the second variation itself
 
     def __init__(self, system: System, hamiltonian: Tensor, coupling: Tensor, kept: int) -> None:
-        """`coupling` holds the tiles of W. The lowest `kept` scalar bands give twice as many spinors."""
-        super().__init__(system, hamiltonian)
+        """`coupling` holds the tiles of W. The lowest `kept` scalar bands give twice as many spinors.
+
+        The `hamiltonian` has its spin channels, whose moments then lie along z.
+        """
+        super().__init__(system, hamiltonian, int(system.crystal.electrons))
         self.coupling, self.kept = coupling, kept
+
+    def _coupling(self, operators: list[Tensor], orbitals: list[Tensor]) -> Tensor:
+        """(i/2) σ·W between all the scalar states and the kept ones, as (k, band × spin, band × spin)."""
+
+        @cache
+        def part(axis: int, left: int, right: int) -> Tensor:
+            return orbitals[left].mH @ (operators[axis] @ orbitals[right][..., : self.kept])
+
+        u, d = 0, len(orbitals) - 1
+        up = torch.stack([part(2, u, u), part(0, u, d) - 1j * part(1, u, d)], -1)
+        down = torch.stack([part(0, d, u) + 1j * part(1, d, u), -part(2, d, d)], -1)
+        return 0.5j * torch.stack([up, down], -3).flatten(3).flatten(1, 2)
 
     def _reduced(self, kpoints: np.ndarray, precise: bool) -> Iterator[tuple[np.ndarray, list[Tensor]]]:
         """The scalar solution, the spinors' Hamiltonian, and how much of each higher band they take in."""
-        bloch, low = self.system.bloch, 2 * self.kept
+        bloch, low, solver = self.system.bloch, 2 * self.kept, Eigensolver(self.system, kpoints)
         hamiltonian = self.hamiltonian if precise else self.hamiltonian.float()
         grouped = [bloch.group(tiles).to(hamiltonian.dtype) for tiles in self.coupling]
-        for batch, phases, levels, orbitals in Eigensolver(self.system, kpoints).states(hamiltonian):
-            parts = (orbitals.mH @ (bloch.matrices(w, phases) @ orbitals[..., : self.kept]) for w in grouped)
-            coupling = spin_blocks(*parts).reshape(len(batch), -1, low)
-            levels, above = levels.repeat_interleave(2, 1), coupling[:, low:]
+        for channels in zip(*map(solver.states, hamiltonian), strict=True):
+            (batch, phases, up, _), down = channels[0], channels[-1][2]
+            own = [states[3] for states in channels]
+            coupling = self._coupling([bloch.matrices(w, phases) for w in grouped], own)
+            levels, orbitals, above = (
+                torch.stack([up, down], 2).flatten(1),
+                torch.stack(own, 1),
+                coupling[:, low:],
+            )
             admixture = above / (levels[:, None, :low] - levels[:, low:, None]).clamp(max=-NEAREST)
             matrix = coupling[:, :low] + above.mH @ admixture + levels[:, :low].diag_embed()
             yield batch, [levels, orbitals, (matrix + matrix.mH) / 2, admixture]
@@ -59,14 +74,17 @@ class SpinorBands(EdgeBands):
             vectors = torch.cat([vectors[..., :count], admixture @ vectors[..., :count]], 1)
             vectors = (vectors / torch.linalg.vector_norm(vectors, dim=1, keepdim=True)).unflatten(1, (-1, 2))
             orbitals = orbitals.to(vectors.dtype)
-            spinors = (orbitals @ vectors.flatten(2)).unflatten(2, (2, -1))
+            spinors = (orbitals @ vectors.transpose(1, 2)).transpose(1, 2)
             if count is None:
                 spin = torch.eye(2, device=orbitals.device)[:, None]
-                spinors = torch.cat([spinors, (orbitals[:, :, None, self.kept :, None] * spin).flatten(3)], 3)
+                rest = orbitals.transpose(1, 2)[..., self.kept :, None] * spin
+                spinors = torch.cat([spinors, rest.flatten(3)], 3)
             yield batch, torch.cat([energies, levels[:, 2 * self.kept :]], 1)[:, :count], spinors
 
     def applied(self, energy: Tensor, far: Tensor) -> Tensor:
         parts = self.coupling[:, :-1] @ torch.view_as_real(far).flatten(2).float()
         x, y, z = torch.view_as_complex(parts.unflatten(-1, (2, 2)))
         up, down = z[..., 0] + (x - 1j * y)[..., 1], (x + 1j * y)[..., 0] - z[..., 1]
-        return super().applied(energy, far) + 0.5j * torch.stack([up, down], -1)
+        tiles = (self.hamiltonian - energy * self.system.overlap)[:, :-1]
+        scalar = torch.view_as_complex(tiles @ torch.view_as_real(far).permute(2, 0, 1, 3)).permute(1, 2, 0)
+        return scalar + 0.5j * torch.stack([up, down], -1)

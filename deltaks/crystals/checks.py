@@ -7,11 +7,12 @@ from ase import Atoms
 from ase.data import covalent_radii
 from ase.geometry import minkowski_reduce
 from ase.neighborlist import primitive_neighbor_list
+from ase.units import Bohr
 
+from deltaks.engine.lattice.vacuum import vacua
 from deltaks.errors import InputError
 
 MOST_ATOMS = 2000
-ROUNDED_CHARGE = 0.05  # a net charge below this comes of rounding partial charges
 OVERLAP = 0.55  # atoms closer than this share of their covalent radii overlap
 
 
@@ -22,20 +23,23 @@ def check_structure(atoms: Atoms) -> None:
         raise InputError("the structure has a position or lattice vector that is not a number")
     if atoms.cell.rank < 3 or atoms.cell.volume < 1e-6:
         raise InputError("the structure has no cell: three independent lattice vectors are needed")
-    if not atoms.pbc.all():
-        raise InputError("the structure is not periodic in all three directions: set pbc=True")
+    if not (atoms.pbc.all() or _is_a_slab(atoms)):
+        raise InputError(
+            "the structure is not periodic in all three directions: set pbc=True, "
+            "or give a slab 7 Å of vacuum"
+        )
     if (atoms.numbers == 0).any():
         raise InputError("the structure has a dummy atom (X)")
     check_occupancies(atoms)
     _check_distances(atoms)
-    if atoms.get_initial_magnetic_moments().any():
-        raise InputError("the structure has magnetic moments, and only closed shells are supported")
-    if abs(charge := atoms.get_initial_charges().sum()) > ROUNDED_CHARGE:
-        raise InputError(
-            f"the atoms' initial charges add up to {charge:+.3g}, and only neutral cells are supported"
-        )
     if {"C", "N"} <= (symbols := set(atoms.symbols)) and "H" not in symbols and symbols & {"Cl", "Br", "I"}:
         raise InputError("this halide has C and N but no H: add the organic cation's missing hydrogens")
+
+
+def _is_a_slab(atoms: Atoms) -> bool:
+    """Whether the one axis that is not periodic crosses a vacuum, so that repeating the cell does no harm."""
+    found = vacua(atoms.cell[:] / Bohr, atoms.get_scaled_positions())
+    return [vacuum.axis for vacuum in found] == np.flatnonzero(~atoms.pbc).tolist() and len(found) == 1
 
 
 def _shares(site: dict[str, Any]) -> dict[str, float]:
@@ -70,7 +74,7 @@ def _check_distances(atoms: Atoms) -> None:
     radii, lattice = OVERLAP * covalent_radii[atoms.numbers], minkowski_reduce(atoms.cell[:])[0]
     if (shortest := np.linalg.norm(lattice, axis=1).min()) < 2 * radii.max():
         raise InputError(f"atoms overlap their own images: the cell is only {shortest:.2f} Å across")
-    first, second, distance = primitive_neighbor_list("ijd", atoms.pbc, lattice, atoms.positions, radii)
+    first, second, distance = primitive_neighbor_list("ijd", [True] * 3, lattice, atoms.positions, radii)
     if len(distance):
         i, j = first[distance.argmin()], second[distance.argmin()]
         raise InputError(

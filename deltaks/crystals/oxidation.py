@@ -16,7 +16,7 @@ STATES = {
     **dict.fromkeys(["Cl", "Br", "I"], (-1, 5, 7)),
     **dict.fromkeys(["S", "Se"], (-2, 4, 6, -1)),
     **dict.fromkeys(["P", "As", "Sb"], (5, 3, -3)),
-    "H": (1, -1), "C": (-2, 2, 4, 0, -4), "N": (-3, 5, 3), "O": (-2,), "F": (-1,), "Si": (4, -4),
+    "H": (1, -1), "C": (4, 2, -4), "N": (-3, 5, 3), "O": (-2,), "F": (-1,), "Si": (4, -4),
     "Ga": (3, 1), "In": (3, 1), "Tl": (1, 3), "Ge": (4, 2), "Sn": (4, 2), "Pb": (2, 4), "Bi": (3, 5),
     "Te": (6, 4, -2), "Hg": (2, 1),
     "Ti": (4, 3, 2), "V": (5, 3, 4, 2), "Cr": (3, 6, 4, 2, 5), "Mn": (2, 3, 4, 5, 7), "Fe": (3, 2, 4),
@@ -36,14 +36,23 @@ METALLIC_MOMENTS = {"Cr": 3.0, "Mn": 3.0, "Fe": 2.5, "Co": 1.8, "Ni": 0.7}  # in
 HIGH_SPIN, LOW_SPIN = (0, 1, 2, 3, 4, 5, 4, 3, 2, 1, 0), (0, 1, 2, 3, 2, 1, 0, 1, 0, 1, 0)
 
 
-def oxidation_states(symbols: Sequence[str], charge: float = 0.0) -> tuple[dict[str, int], float]:
+def _choices(symbol: str, count: int, organic: bool) -> list[tuple[int, float]]:
+    """An element's mean states, with their ranks. Organic carbon takes whatever its bonds leave."""
+    if symbol == "C" and organic:
+        return [(0, total / count) for total in range(-4 * count, 4 * count + 1, 2)]
+    return list(enumerate(STATES.get(symbol, (0, 1, 2, 3, 4))))
+
+
+def oxidation_states(symbols: Sequence[str], charge: float = 0.0) -> tuple[dict[str, float], float]:
     """One state for each element, and the electrons that are left over if they cannot balance."""
-    best: dict[int, tuple[int, dict[str, int]]] = {0: (0, {})}  # by the total charge: a rank, and the states
-    for symbol, count in sorted(Counter(symbols).items()):
+    best: dict[int, tuple[int, dict[str, float]]] = {
+        0: (0, {})
+    }  # by the total charge: a rank, and the states
+    for symbol, count in sorted(Counter(symbols).items(), key=lambda item: item[0] == "C"):
         options = [
-            (rank + place, total + count * state, states | {symbol: state})
+            (rank + place, total + round(count * state), states | {symbol: state})
             for total, (rank, states) in best.items()
-            for place, state in enumerate(STATES.get(symbol, (0, 1, 2, 3, 4)))
+            for place, state in _choices(symbol, count, organic="H" in symbols)
         ]
         best = {total: (rank, states) for rank, total, states in sorted(options, key=lambda o: -o[0])}
     total = min(best, key=lambda own: (abs(own - charge), best[own][0]))

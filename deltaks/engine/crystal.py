@@ -10,6 +10,7 @@ import torch
 
 from deltaks.engine.basis.radial import Shells
 from deltaks.engine.basis.species import Species, basis_shells
+from deltaks.engine.electrons import Electrons
 from deltaks.engine.lattice.geometry import Geometry
 from deltaks.errors import InputError
 
@@ -22,23 +23,33 @@ class Crystal:
     shells: Shells
     reduction: np.ndarray  # integers: the engine's lattice is reduction @ the user's
     wraps: np.ndarray  # the user's positions are (fractional + wraps) @ lattice
+    state: Electrons
 
     @classmethod
     def from_cell(
-        cls, cell: Any, tail: Callable[[Sequence[Species]], float], device: str, reduction: np.ndarray
+        cls,
+        cell: Any,
+        tail: Callable[[Sequence[Species]], float],
+        device: str,
+        reduction: np.ndarray,
+        state: Electrons,
     ) -> Crystal:
-        if cell.dimension != 3 or cell.cart or cell.charge or cell.has_ecp_soc() or len(cell._ecpbas):
-            raise InputError("the cell must be neutral and 3D, with spherical functions and GTH potentials")
+        if cell.dimension != 3 or cell.cart or cell.has_ecp_soc() or len(cell._ecpbas):
+            raise InputError("the cell must be 3D, with spherical functions and GTH potentials")
         labels = [cell.atom_symbol(atom) for atom in range(cell.natm)]
         _, examples, kinds = np.unique(labels, return_index=True, return_inverse=True)
         species = tuple(Species.from_cell(cell, atom) for atom in examples.tolist())
-        if cell.nelectron != cell.atom_charges().sum():
-            raise InputError("cell.nelectron cannot be set: the cell must be neutral")
         lattice = reduction @ cell.lattice_vectors()
         wraps, fractional = np.divmod(cell.atom_coords() @ np.linalg.inv(lattice), 1)
         geometry = Geometry(torch.tensor(lattice, device=device), torch.tensor(fractional, device=device))
         return cls(
-            geometry, species, kinds, basis_shells(species, tail(species)), reduction, wraps.astype(int)
+            geometry,
+            species,
+            kinds,
+            basis_shells(species, tail(species)),
+            reduction,
+            wraps.astype(int),
+            state,
         )
 
     def __len__(self) -> int:
@@ -53,12 +64,23 @@ class Crystal:
         return np.array([s.charge for s in self.species], float)[self.kinds]
 
     @cached_property
-    def electrons(self) -> int:
-        return int(self.charges.sum())
+    def electrons(self) -> float:
+        return float(self.charges.sum() - self.state.charge)
 
     @property
     def occupied(self) -> int:
-        return self.electrons // 2
+        """The filled bands of a closed shell."""
+        return int(self.electrons // 2)
+
+    @property
+    def is_closed_shell(self) -> bool:
+        return self.state.spins == 1 and self.electrons % 2 == 0
+
+    @cached_property
+    def magnetic_kinds(self) -> np.ndarray:
+        """Atoms that symmetry may exchange have the same species and the same starting moment."""
+        moments = np.round(self.state.moments or np.zeros(len(self)), 3) + 0.0
+        return np.unique([self.kinds, moments], axis=1, return_inverse=True)[1]
 
     @cached_property
     def slots(self) -> np.ndarray:

@@ -21,7 +21,9 @@ class System:
         self.device = self.geometry.lattice.device
         self.pairs = Pairs(self.geometry, self.shells.radii.max(1)[crystal.kinds], reach)
         self.bloch = Bloch(self.geometry, self.pairs, crystal.slots, self.shells.size)
-        self.operations = Operations.of(self.geometry, crystal.kinds) if symmetry else Operations.identity()
+        self.operations = (
+            Operations.of(self.geometry, crystal.magnetic_kinds) if symmetry else Operations.identity()
+        )
         self.mesh_kpoints = kpoints
         used, self.irreducible, self.own_kpoint = self.operations.reduce(kpoints)
         self.kpoints = kpoints[self.irreducible]
@@ -56,12 +58,25 @@ class System:
         return bool((repeats[np.linalg.norm(cells @ self.geometry.numpy()[0], axis=1) < radius] > 0.5).any())
 
     def normalised(self, density: Tensor) -> Tensor:
-        return density * (self.crystal.electrons / (density * self.overlap).sum())
+        return density * (self.crystal.electrons / (density.mean(0) * self.overlap).sum())
+
+    def _on_site(self, filled: np.ndarray) -> Tensor:
+        density = self.zeros()
+        density[self.geometry.tensor(self.pairs.on_site)] = self.geometry.tensor(filled).diag_embed()
+        return density
 
     @cached_property
     def free_atoms(self) -> Tensor:
-        """The density matrix of free atoms."""
-        crystal, density = self.crystal, self.zeros()
-        filled = np.array([s.occupations(self.shells) for s in crystal.species])[crystal.kinds]
-        density[self.geometry.tensor(self.pairs.on_site)] = self.geometry.tensor(filled).diag_embed()
-        return density
+        """The density matrix of free atoms without spin."""
+        return self._on_site(
+            np.array([s.occupations(self.shells) for s in self.crystal.species])[self.crystal.kinds]
+        )
+
+    def first_density(self) -> Tensor:
+        """Free atoms with their starting moments."""
+        crystal = self.crystal
+        if crystal.state.moments is None:
+            return self.normalised(self.free_atoms[None])
+        shells = np.array([s.unpaired(self.shells) for s in crystal.species])[crystal.kinds]
+        spin = self._on_site(shells * np.array(crystal.state.moments)[:, None])
+        return self.normalised(torch.stack([self.free_atoms + spin, self.free_atoms - spin]))

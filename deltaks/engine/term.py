@@ -1,4 +1,9 @@
-"""The contract between the SCF and the terms of the energy."""
+"""The contract between the SCF and the terms of the energy.
+
+Density matrices, fields and Hamiltonians have a first axis for the spin channel. A closed shell has one
+channel. With spin there are two, and each holds *twice* the density of its spin. Then every term but
+correlation and electrostatics is the mean over the channels of what it is in a closed shell.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -6,6 +11,11 @@ from collections.abc import Iterator
 from torch import Tensor
 
 from deltaks.engine.lattice.geometry import Geometry
+
+
+def trace(density: Tensor, operator: Tensor) -> Tensor:
+    """The expectation value of an operator."""
+    return (density.flatten(1)[:, None] @ operator.flatten(-3)[..., None]).mean()
 
 
 class Term(ABC):
@@ -22,7 +32,7 @@ class Term(ABC):
 
     @abstractmethod
     def operator(self, field: Tensor) -> Tensor:
-        """The derivative of the energy with respect to the density matrix, as tiles."""
+        """Its part of each channel's Hamiltonian, as tiles. If those are alike, one will do."""
 
     @abstractmethod
     def variations(self, geometry: Geometry, density: Tensor, field: Tensor) -> Iterator[Tensor]:
@@ -49,7 +59,7 @@ class Linear(Term):
         self.tiles, self.constant = tiles, constant
 
     def field(self, density: Tensor) -> Tensor:
-        return density.view(-1) @ self.tiles.view(-1)
+        return trace(density, self.tiles)
 
     def energy(self, field: Tensor) -> Tensor:
         return field + self.constant

@@ -46,14 +46,15 @@ class ElectronicDelta(Term):
         self.projection = Projection(system, shells, same, projectors.extent, torch.float32)
 
     def field(self, density: Tensor) -> Tensor:
-        return self.projection.density(density)
+        return torch.stack([self.projection.density(channel) for channel in density])
 
     def energy(self, field: Tensor) -> Tensor:
-        return self.model.electronic(field, self.kinds)
+        return torch.stack([self.model.electronic(channel, self.kinds) for channel in field]).mean()
 
     def check(self, field: Tensor) -> None:
         if not self.projection.system.repeats_within(SHORTEST_REPEAT):
-            self.model.check_bonding(field, self.kinds)
+            for channel in field:
+                self.model.check_bonding(channel, self.kinds)
 
     def _couplings(self, field: Tensor) -> Tensor:
         with torch.enable_grad():
@@ -61,10 +62,11 @@ class ElectronicDelta(Term):
             return torch.autograd.grad(self.energy(field), field)[0]
 
     def operator(self, field: Tensor) -> Tensor:
-        return self.projection.operator(self._couplings(field))
+        return torch.stack([self.projection.operator(len(field) * own) for own in self._couplings(field)])
 
     def variations(self, geometry: Geometry, density: Tensor, field: Tensor) -> Iterator[Tensor]:
-        return self.projection.variations(geometry, density, self._couplings(field))
+        for channel, couplings in zip(density, self._couplings(field), strict=True):
+            yield from self.projection.variations(geometry, channel, couplings)
 
 
 class GeometricDelta(Classical):

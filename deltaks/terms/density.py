@@ -10,12 +10,13 @@ from deltaks.engine.grid.mesh import Waves
 from deltaks.engine.lattice.geometry import Geometry
 from deltaks.engine.term import Term
 
-# Given the waves of a geometry, a functional returns the energy as a function of ρ(G).
+# Given the waves of a geometry, a functional returns the energy as a function of each channel's ρ(G).
 Functional = Callable[[Waves], Callable[[Tensor], Tensor]]
 
 # A model dielectric function, typical of halides, damps long waves in the SCF's steps.
 PERMITTIVITY, SCREENING, DAMPING = 3.0, 0.9, 0.9
 MEASURED = 0.27  # cycles per mesh step: shorter waves hold too little of a residual to be worth storing
+SPIN_DAMPING, SPIN_METRIC = 1.0, 1.0  # the spin density has no Coulomb energy, and so is not screened
 METRIC_FLOOR = 1.0  # bohr², added to the Coulomb kernel so that short waves count in the error too
 
 
@@ -36,11 +37,13 @@ class DensityFunctionals(Term):
         self.parts = [functional(waves) for functional in functionals]
         squares = waves.squares
         self.damping = DAMPING * (squares + SCREENING**2 / PERMITTIVITY) / (squares + SCREENING**2)
-        metric = (waves.coulomb + METRIC_FLOOR) * waves.weights * waves.geometry.volume / 2
         i, j, k = ((axis / n) ** 2 for axis, n in zip(waves.axes, waves.shape, strict=True))
         inner = i[:, None, None] + j[:, None] + k < MEASURED**2  # the same waves at any strain, for the mixer
-        self.measured = (inner & (squares > 0)).flatten().nonzero()[:, 0]
-        self.metric = metric.flatten()[self.measured, None].sqrt()
+        self.measured = inner.flatten().nonzero()[:, 0]
+        self.metric, self.spin_metric = (
+            (kernel * waves.weights * waves.geometry.volume / 2).flatten()[self.measured, None].sqrt()
+            for kernel in ((waves.coulomb + METRIC_FLOOR) * (squares > 0), SPIN_METRIC)
+        )
 
     @staticmethod
     def _total(parts: Sequence[Callable[[Tensor], Tensor]], field: Tensor) -> Tensor:
@@ -50,7 +53,7 @@ class DensityFunctionals(Term):
         return torch.view_as_complex(gradient / self.waves.weights.clamp(min=1)[..., None])
 
     def field(self, density: Tensor) -> Tensor:
-        return torch.view_as_real(self.collocation.density(density))
+        return torch.view_as_real(torch.stack([self.collocation.density(channel) for channel in density]))
 
     def energy(self, field: Tensor) -> Tensor:
         return self._total([functional(self.waves) for functional in self.final], field)
@@ -59,12 +62,20 @@ class DensityFunctionals(Term):
         energy, operator = self._as_in_the_scf(field)
         return energy if self.final is self.functionals else self.energy(field), operator
 
-    def _as_in_the_scf(self, field: Tensor) -> tuple[Tensor, Tensor]:
+    def _energy_and_potentials(self, field: Tensor) -> tuple[Tensor, Tensor]:
         with torch.enable_grad():
             field = field.detach().requires_grad_()
             energy = self._total(self.parts, field)
             (gradient,) = torch.autograd.grad(energy, field)
-        return energy.detach(), self.collocation.operator(self._potential(gradient))
+        return energy.detach(), len(field) * self._potential(gradient)
+
+    def potentials(self, field: Tensor) -> Tensor:
+        """Each channel's V(G), times the volume."""
+        return self._energy_and_potentials(field)[1]
+
+    def _as_in_the_scf(self, field: Tensor) -> tuple[Tensor, Tensor]:
+        energy, potentials = self._energy_and_potentials(field)
+        return energy, torch.stack([self.collocation.operator(potential) for potential in potentials])
 
     def operator(self, field: Tensor) -> Tensor:
         return self._as_in_the_scf(field)[1]
@@ -73,8 +84,14 @@ class DensityFunctionals(Term):
         waves, field = Waves(geometry, self.waves.shape), field.detach().requires_grad_()
         yield self._total([functional(waves) for functional in self.final], field)
         assert field.grad is not None  # the caller's backward pass has left the potential there
-        yield from self.collocation.variations(geometry, density, self._potential(field.grad))
+        for channel, potential in zip(density, self._potential(field.grad), strict=True):
+            yield from self.collocation.variations(geometry, channel, potential)
 
     def step(self, residual: Tensor) -> tuple[Tensor, Tensor]:
-        error = residual.view(-1, 2).index_select(0, self.measured) * self.metric
-        return residual * self.damping[..., None], error.view(-1)
+        charge = residual.mean(0)
+        step, parts = (charge * self.damping[..., None])[None], [(charge, self.metric)]
+        if len(residual) > 1:
+            spin = residual - charge
+            step, parts = step + SPIN_DAMPING * spin, [*parts, (spin[0], self.spin_metric)]
+        errors = [part.view(-1, 2).index_select(0, self.measured) * metric for part, metric in parts]
+        return step, torch.cat(errors).view(-1)

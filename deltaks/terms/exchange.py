@@ -10,6 +10,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import product
 
 import numpy as np
 import torch
@@ -21,7 +22,7 @@ from deltaks.engine.grid.meshes import Meshes
 from deltaks.engine.grid.smoothing import low_pass
 from deltaks.engine.lattice.geometry import Geometry, integer_box
 from deltaks.engine.system import System
-from deltaks.engine.term import Term
+from deltaks.engine.term import Term, trace
 
 BOX = 32  # points a side of the mesh on which the kernel's singularity is smoothed
 SPLIT = 0.3  # in 1 / mesh step: erfc(SPLIT r)/r fits that mesh, and the rest of 1/r needs no smoothing
@@ -30,6 +31,9 @@ Window = tuple[float, float]
 # Each layer's mesh step: over that of the density's default mesh, and at least and at most in bohr.
 SPACINGS = (1.8, 0.0, 0.55), (2.4, 0.55, 0.78), (3.6, 0.9, 1.1)
 NEAR, MIDDLE = (0.65, 6.4), (3.5, 7.7)  # in its own mesh steps, the distances over which a layer fades in
+# For hard atoms such as oxygen, a further layer takes over from the nearest, if its step (over the density's)
+# is under this share of the middle layer's.
+BETWEEN, BETWEEN_SAVES = 2.6, 0.75
 SHORTEST_NEAR = 4.0  # bohr; the middle layer must not see the inside of an atom
 # On each mesh the basis fades out between these multiples of π / spacing. The second pair is for a middle
 # layer that is coarse for the basis: its mesh would otherwise pull on hard atoms.
@@ -107,8 +111,12 @@ def layers(hybrid: Hybrid, meshes: Meshes) -> list[Layer]:
         (NEAR[0] * middle, max(NEAR[1] * middle, SHORTEST_NEAR)),
         (MIDDLE[0] * far, MIDDLE[1] * far),
     )
+    nearest = [Layer(near, None, first)]
+    if (between := BETWEEN * step) < BETWEEN_SAVES * middle:
+        inner = NEAR[0] * between, NEAR[1] * between
+        nearest = [Layer(near, None, inner), Layer(between, inner, first, STRONG_SMOOTHING)]
     return [
-        Layer(near, None, first),
+        *nearest,
         Layer(middle, first, second, STRONG_SMOOTHING if middle > 2.6 * step else SMOOTHING),
         Layer(
             far,
@@ -149,16 +157,16 @@ class ExactExchange(Term):
         return density
 
     def operator(self, field: Tensor) -> Tensor:
-        return torch.stack([part.operator(field) for part in self.sums]).sum(0)
+        return torch.stack([torch.stack([part.operator(own) for part in self.sums]).sum(0) for own in field])
 
     def energy_and_operator(self, field: Tensor) -> tuple[Tensor, Tensor]:
         operator = self.operator(field)
-        return (operator * field).sum() / 2 + self.occupied_shift * self.system.crystal.occupied, operator
+        return (trace(field, operator) + self.occupied_shift * self.system.crystal.electrons) / 2, operator
 
     def energy(self, field: Tensor) -> Tensor:
         return self.energy_and_operator(field)[0]
 
     def variations(self, geometry: Geometry, density: Tensor, field: Tensor) -> Iterator[Tensor]:
-        yield self._madelung(geometry) * self.system.crystal.occupied
-        for part in self.sums:
-            yield from part.variations(geometry, density)
+        yield self._madelung(geometry) * self.system.crystal.electrons / 2
+        for part, channel in product(self.sums, density):
+            yield from (scalar / len(density) for scalar in part.variations(geometry, channel))

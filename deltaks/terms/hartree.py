@@ -9,4 +9,9 @@ from deltaks.engine.grid.mesh import Waves
 
 def hartree(waves: Waves) -> Callable[[Tensor], Tensor]:
     kernel = waves.coulomb * waves.geometry.volume / 2
-    return lambda density: waves.dot(density, density * kernel)
+
+    def energy(channels: Tensor) -> Tensor:
+        density = channels.mean(0)
+        return waves.dot(density, density * kernel)
+
+    return energy

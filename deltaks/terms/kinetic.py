@@ -15,4 +15,4 @@ class Kinetic(Linear):
         self.system = system
 
     def variations(self, geometry: Geometry, density: Tensor, field: Tensor) -> Iterator[Tensor]:
-        yield (density * self.system.integrals(geometry, kinetic=True)).sum()
+        yield (density.mean(0) * self.system.integrals(geometry, kinetic=True)).sum()

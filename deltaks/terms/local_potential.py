@@ -31,4 +31,4 @@ def local_potential(
     potential = waves.squares.new_zeros(())
     for kind, own in enumerate(species):
         potential = potential + form_factor(own, waves) * waves.structure_factor_of(kinds == kind)
-    return lambda density: waves.dot(density, potential)
+    return lambda density: waves.dot(density.mean(0), potential)

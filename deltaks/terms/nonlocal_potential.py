@@ -42,4 +42,4 @@ class NonlocalPotential(Linear):
         super().__init__(self.projection.operator(self.couplings))
 
     def variations(self, geometry: Geometry, density: Tensor, field: Tensor) -> Iterator[Tensor]:
-        return self.projection.variations(geometry, density, self.couplings)
+        return self.projection.variations(geometry, density.mean(0), self.couplings)

@@ -16,12 +16,14 @@ from torch import Tensor
 from deltaks.engine.basis.splines import cubic
 from deltaks.engine.grid.mesh import Shape, Waves, resized
 from deltaks.engine.grid.sites import batch_size
+from deltaks.terms.spin_correlation import correlation
 
 # The energy density over ρ^(4/3) is a bicubic in each cell of a table in ln ρ and t = s / (1 + s), where s is
 # the reduced gradient. HSE06's energy has a small step at s = 1, which lies between two cells.
 LOWEST, HIGHEST, DENSITY_CELLS, GRADIENT_CELLS = math.log(1e-9), math.log(1e2), 40, 48
 UNIT_GRADIENT = 2 * (3 * math.pi**2) ** (1 / 3)
 CHUNK = 12_288
+EXCHANGE_OF = {"PBE": "GGA_X_PBE,"}  # any other functional here is exchange alone, which scales with spin
 
 
 @cache
@@ -59,6 +61,21 @@ def energy_density(table: Tensor, fields: Tensor, derivatives: Tensor) -> Tensor
     return value.mul_(density).mul_(root)
 
 
+def _sum_over(functional: str, fields: Tensor) -> Tensor:
+    """The energy density's sum over (channel, 4, point). Leaves each channel's derivatives in `fields`."""
+    given, total = fields.clone(), fields.new_zeros((), dtype=torch.float64)
+    correlated = len(fields) > 1 and functional in EXCHANGE_OF
+    table = _table(EXCHANGE_OF[functional] if correlated else functional, fields.device)
+    for own, derivatives in zip(given, fields, strict=True):
+        total += energy_density(table, own, derivatives).sum(dtype=torch.float64) / len(fields)
+    if correlated:
+        with torch.enable_grad():
+            energy = correlation(given.requires_grad_()).sum(dtype=torch.float64)
+            fields.add_(torch.autograd.grad(energy, given)[0], alpha=2)
+        total += energy.detach()
+    return total
+
+
 class Integral(torch.autograd.Function):
     """The mean of a GGA's energy density over a mesh, from the Fourier coefficients of (ρ, ∇ρ)."""
 
@@ -66,29 +83,32 @@ class Integral(torch.autograd.Function):
     def forward(
         ctx: Any, density: Tensor, gradient: Tensor, waves: Waves, shape: Shape, functional: str
     ) -> Tensor:
-        device, count = density.device, math.prod(shape)
-        fields = torch.empty(4, *shape, device=device)
-        for field, part in zip(fields, [density, *gradient], strict=True):
-            field.copy_(torch.fft.irfftn(resized(part, waves.shape, shape), shape, norm="forward"))
-        total, table = torch.zeros((), dtype=torch.float64, device=device), _table(functional, device)
-        for part in fields.view(4, -1).split(batch_size(device, CHUNK, 256), 1):
-            total += energy_density(table, part.clone(), part).sum(dtype=torch.float64)
+        fields = torch.empty(len(density), 4, *shape, device=density.device)
+        for channel, own, slopes in zip(fields, density, gradient, strict=True):
+            for field, part in zip(channel, [own, *slopes], strict=True):
+                field.copy_(torch.fft.irfftn(resized(part, waves.shape, shape), shape, norm="forward"))
+        parts = fields.flatten(2).split(batch_size(density.device, CHUNK, 256), 2)
         ctx.derivatives, ctx.waves, ctx.shape = fields, waves, shape
-        return total / count
+        return torch.stack([_sum_over(functional, part) for part in parts]).sum() / math.prod(shape)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
         parts = [
-            resized(torch.fft.rfftn(d, norm="forward"), ctx.shape, ctx.waves.shape) for d in ctx.derivatives
+            resized(torch.fft.rfftn(d, norm="forward"), ctx.shape, ctx.waves.shape)
+            for d in ctx.derivatives.flatten(0, 1)
         ]
-        total = torch.stack(parts).mul_((grad * ctx.waves.weights.detach()).float())
-        return total[0].to(torch.complex128), total[1:], None, None, None
+        total = torch.stack(parts).unflatten(0, (-1, 4))
+        total.mul_((grad / len(total) * ctx.waves.weights.detach()).float())
+        return total[:, 0].to(torch.complex128), total[:, 1:], None, None, None
 
 
 def exchange_correlation(functional: str, shape: Shape, waves: Waves) -> Callable[[Tensor], Tensor]:
     """Integrates on a mesh of its own: a GGA has much shorter waves than the density it is made from."""
     derivative, volume = 1j * waves.vectors.float(), waves.geometry.volume
-    # Rounding the density's few large coefficients to single precision would show in finite differences.
-    return lambda density: (
-        volume * Integral.apply(density, derivative * density.to(torch.complex64), waves, shape, functional)
-    )
+
+    def energy(density: Tensor) -> Tensor:
+        # Rounding the density's few large coefficients to single precision would show in finite differences.
+        gradient = derivative * density.to(torch.complex64)[:, None]
+        return volume * Integral.apply(density, gradient, waves, shape, functional)
+
+    return energy

@@ -72,7 +72,7 @@ def equations(calculation: Calculation, label: Label) -> Equations:
     names = kinds if isinstance(electronic, Polynomial) else np.arange(len(kinds))
     _, first, own = np.unique(names, return_index=True, return_inverse=True)
     members = calculation.system.geometry.tensor(np.eye(len(first))[own].T)
-    invariants = electronic.invariants(solution.fields[term]).requires_grad_()
+    invariants = electronic.invariants(solution.fields[term][0]).requires_grad_()
     with torch.enable_grad():
         delta = electronic.atomic_energies(invariants, term.kinds).sum()
         current = torch.autograd.grad(delta, invariants)[0].cpu().numpy()[first].ravel()

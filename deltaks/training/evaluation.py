@@ -9,7 +9,7 @@ import numpy as np
 from ase.units import Bohr, GPa, Hartree
 
 from deltaks import uncertainty
-from deltaks.engine.scf.loop import gap_of
+from deltaks.engine.scf.filling import gap_of
 from deltaks.errors import ConvergenceError, DeltaKSError
 from deltaks.jobs import Runner, in_order, serial
 from deltaks.model.functional import DeltaModel

@@ -50,7 +50,7 @@ class Remainder:
     @classmethod
     def of(cls, calculation: Calculation, label: Label) -> Remainder:
         term, model = calculation.term(GeometricDelta), calculation.term(ElectronicDelta).model
-        density = calculation.solution.fields[calculation.term(ElectronicDelta)]
+        density = calculation.solution.fields[calculation.term(ElectronicDelta)][0]
         found, target = derivatives(calculation), label.hse06
         tensors = term.vectors(term.geometry), term.centres, term.others, term.kinds
         vectors, centres, others, kinds = (tensor.cpu().numpy() for tensor in tensors)

@@ -12,8 +12,9 @@ from ase.units import Hartree
 
 from deltaks import defaults
 from deltaks.calculation import Calculation
+from deltaks.charge_and_spin import electrons_of
 from deltaks.engine.lattice.kpoints import gamma_centred, spaced
-from deltaks.errors import DeltaKSError
+from deltaks.errors import DeltaKSError, InputError
 from deltaks.jobs import Runner, serial
 from deltaks.results import ase_results
 from deltaks.settings import Settings
@@ -48,7 +49,12 @@ def provenance_of(calculation: Calculation, settings: Settings) -> Provenance:
 
 
 def compute_label(atoms: Atoms, settings: Settings) -> Label:
-    kpoints = settings.kpoints(atoms)
+    if (state := electrons_of(atoms)).charge or state.moments:
+        raise InputError(
+            "it is charged, has magnetic moments or has an odd number of electrons: "
+            "labels are of neutral closed shells"
+        )
+    kpoints, settings = settings.kpoints(atoms), replace(settings, smearing=0)
     pbe = replace(settings, method="pbe", model=None).solve(atoms, kpoints)
     hse06 = replace(settings, method="hse06", model=None).solve(atoms, kpoints, pbe.restart)
 

@@ -9,7 +9,7 @@ from ase.units import Bohr, Hartree
 from deltaks.calculation import Calculation, calculate
 from deltaks.corrections import load_corrections
 from deltaks.engine.lattice.kpoints import sparse
-from deltaks.engine.scf.loop import gap_of
+from deltaks.engine.scf.filling import gap_of
 from deltaks.model.functional import DeltaModel
 from deltaks.settings import LOWEST_CUTOFF, Settings
 from deltaks.training.equations import Equations, equations

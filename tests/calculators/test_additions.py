@@ -16,7 +16,7 @@ from scipy.optimize import minimize
 import deltaks
 from deltaks.calculators import DeltaKS
 from deltaks.errors import InputError, NoGapError
-from deltaks.krks import Matrices
+from deltaks.mean_field.matrices import Matrices
 from deltaks.problem import MeshCell, set_up
 from deltaks.settings import Settings
 from deltaks.terms.dispersion import Dispersion
@@ -32,7 +32,8 @@ def test_spinors_against_pyscf_integrals_and_their_edges_against_a_search(tricli
     cell, point, spinor = deltaks.build_cell(triclinic, pseudo=names), [0.43, -0.31, 0.4], calculation.spinor
     matrices = Matrices(calculation, k := cell.get_abs_kpts(point))
     scalar, overlap = (
-        np.kron(np.eye(2), matrices.of(t)) for t in (calculation.solution.hamiltonian, spinor.system.overlap)
+        np.kron(np.eye(2), matrices.of(t))
+        for t in (calculation.solution.hamiltonian[0], spinor.system.overlap)
     )
     coupling = 0.5j * sum(map(np.kron, PAULI, get_pp_soc(cell, k)[0], strict=True))
     expected = eigh(scalar + coupling, overlap, eigvals_only=True)

@@ -8,6 +8,7 @@ from pyscf.pbc import gto
 from deltaks import build_cell
 from deltaks.engine.scf.eigensolver import Eigensolver
 from deltaks.engine.scf.filling import fill
+from deltaks.engine.term import trace
 from deltaks.problem import set_up
 from deltaks.settings import Settings
 from deltaks.terms.ewald import Ewald
@@ -24,13 +25,13 @@ def test_operators_are_derivatives_of_energies(triclinic, method):
             (1, 2), True
         )
         return fill(
-            Eigensolver(system, system.kpoints), system.weights, system.pairs.hermitian(noise)
+            Eigensolver(system, system.kpoints), system.weights, system.pairs.hermitian(noise)[None]
         ).density
 
     density = 0.9 * system.free_atoms + 0.02 * random_density()
     change = 0.002 * (random_density() - density)
     for term in calculation.terms:
-        slope = (term.operator(term.field(density)) * change).sum()
+        slope = trace(change, term.operator(term.field(density)).expand_as(change))
         above, below = (term.energy(term.field(density + sign * change)) for sign in (1, -1))
         assert (above - below) / 2 == pytest.approx(slope.item(), rel=2e-3, abs=2e-6), type(term).__name__
 

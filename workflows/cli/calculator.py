@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
+from deltaks.engine.electrons import CLOSED_SHELLS
 from deltaks.workflows.cli import options as shared
 
 STRUCTURE = "A CIF, POSCAR, extxyz or any other structure that ASE reads."
@@ -24,6 +25,13 @@ def _options(
         str | None, typer.Option(help="d3, d3bj or none. relax and eos use d3 by default.")
     ] = None,
     smearing: Annotated[float | None, typer.Option(help="Fermi-Dirac width in eV, for metals.")] = None,
+    charge: Annotated[
+        float | None, typer.Option(help="Of the cell; by default the initial charges' sum.")
+    ] = None,
+    spinpol: Annotated[
+        bool | None, typer.Option(help="Collinear spin; by default with initial moments or an open shell.")
+    ] = None,
+    dipole: Annotated[bool | None, typer.Option(help="The dipole correction; by default for a slab.")] = None,
     device: shared.Device = "cpu",
     symmetry: Annotated[bool, typer.Option(help="Use the space group to save k-points.")] = True,
     tolerance: Annotated[float | None, typer.Option(help="Of the density residual.")] = None,
@@ -48,6 +56,28 @@ def title_of(method: str) -> str:
 
 def numbers(values: Any, width: int, decimals: int) -> str:
     return "".join(f"{round(value, decimals) + 0.0:{width}.{decimals}f}" for value in values)
+
+
+def spin_lines(results: dict[str, Any]) -> list[str]:
+    """Nothing for a neutral cell whose shells are all closed."""
+    lines = [f"Charge    {results['charge']:+g}, in a uniform background"] if results["charge"] else []
+    if results["spin_polarised"]:
+        moment = numbers([results["magmom"]], 0, 3)
+        return [*lines, f"Moment    {moment} μB, starting from {results['spin_start']}"]
+    return lines + [f"No spin   {results['spin_start']}"] * (results["spin_start"] != CLOSED_SHELLS)
+
+
+def vacuum_lines(results: dict[str, Any]) -> list[str]:
+    if "vacuum_levels" not in results:
+        return []
+    rows = {"Ionisation energy": "ionisation_energies", "Electron affinity": "electron_affinities"}
+    rows = {"Vacuum level": "vacuum_levels"} | (
+        rows if results["band_gap"] else {"Work function": "work_functions"}
+    )
+    return [
+        f"{'Slab, with the dipole correction (eV)':39}{'lower':>8}{'upper':>8}",
+        *(f"{'':10}{title:29}{numbers(results[key], 8, 3)}" for title, key in rows.items()),
+    ]
 
 
 def gap_lines(results: dict[str, Any], soc: bool) -> list[str]:

@@ -1,4 +1,4 @@
-"""`deltaks bands`, `dos`, `relax` and `eos`."""
+"""`deltaks bands`, `dos`, `cubes`, `relax` and `eos`."""
 
 import json
 import re
@@ -15,7 +15,16 @@ from deltaks.errors import DeltaKSError, InputError, UnfinishedError
 from deltaks.io.folders import claimed, set_aside
 from deltaks.workflows.cli import options as shared
 from deltaks.workflows.cli import parallel
-from deltaks.workflows.cli.calculator import File, Index, gap_lines, numbers, title_of, with_calculator
+from deltaks.workflows.cli.calculator import (
+    File,
+    Index,
+    gap_lines,
+    numbers,
+    spin_lines,
+    title_of,
+    vacuum_lines,
+    with_calculator,
+)
 from deltaks.workflows.executor import Executor
 
 app = typer.Typer()
@@ -25,7 +34,10 @@ Methods = Annotated[
     typer.Option("--method", help="delta (the default), pbe or hse06. Repeat it to overlay."),
 ]
 Fmax = Annotated[float, typer.Option(help="The largest force that may remain, in eV/Å.")]
-FIGURES = {"bands": "bands_figure", "dos": "dos_figure", "relax": "relaxation_figure", "eos": "eos_figure"}
+FIGURES = {
+    "bands": "bands_figure", "dos": "dos_figure", "relax": "relaxation_figure", "eos": "eos_figure",
+    "cubes": "potential_figure",
+}  # fmt: skip
 
 
 def _clear_for(name: str, structure: str, folder: Path) -> None:
@@ -35,7 +47,7 @@ def _clear_for(name: str, structure: str, folder: Path) -> None:
     own = [
         path
         for path in folder.iterdir()
-        if re.fullmatch(rf"{name}(-(delta|pbe|hse06))?\.({endings})", path.name)
+        if re.fullmatch(rf"{name}(-(delta|pbe|hse06))?(\.({endings})|-\w+\.cube)", path.name)
     ]
     recorded = None
     with suppress(OSError, ValueError, AttributeError):
@@ -116,7 +128,7 @@ def _run(
 
 
 def _edges(summary: dict[str, Any]) -> list[str]:
-    lines = gap_lines(summary, summary["parameters"]["soc"])
+    lines = gap_lines(summary, summary["parameters"]["soc"]) + spin_lines(summary) + vacuum_lines(summary)
     for carrier in "hole", "electron":
         if mass := summary.get(f"{carrier}_mass"):
             principal = numbers(mass["principal"], 8, 3)
@@ -163,6 +175,20 @@ def dos(
     """The density of states: total, and by element and orbital."""
     job = partial(workflows.dos, width=width, spacing=spacing)
     _run("dos", job, _edges, (file, index), output, methods, as_json, parameters)
+
+
+@app.command()
+@with_calculator
+def cubes(
+    file: File,
+    output: Folder,
+    methods: Methods = None,
+    index: Index = None,
+    as_json: shared.Json = False,
+    **parameters: Any,
+) -> None:
+    """The density, spin density, electrostatic potential and band-edge states, as cube files."""
+    _run("cubes", workflows.cubes, _edges, (file, index), output, methods, as_json, parameters)
 
 
 @app.command()

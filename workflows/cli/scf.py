@@ -11,7 +11,16 @@ from deltaks.errors import DeltaKSError, UnfinishedError
 from deltaks.jobs import in_order
 from deltaks.workflows.cli import options as shared
 from deltaks.workflows.cli import parallel
-from deltaks.workflows.cli.calculator import STRUCTURE, Index, gap_lines, numbers, title_of, with_calculator
+from deltaks.workflows.cli.calculator import (
+    STRUCTURE,
+    Index,
+    gap_lines,
+    numbers,
+    spin_lines,
+    title_of,
+    vacuum_lines,
+    with_calculator,
+)
 from deltaks.workflows.executor import Executor
 
 if TYPE_CHECKING:
@@ -99,17 +108,18 @@ def _uncertainty_lines(results: dict[str, Any]) -> list[str]:
 def summary(results: dict[str, Any]) -> str:
     from ase.units import GPa
 
-    kbar, forces = results["stress"] / (GPa / 10), zip(results["symbols"], results["forces"], strict=True)
+    kbar, magnetic = results["stress"] / (GPa / 10), results["spin_polarised"]
+    rows = zip(results["symbols"], results["forces"], results["magmoms"], strict=True)
     title = title_of(results["method"]) + (
         f" + {results['dispersion'].upper()}" if results["dispersion"] else ""
     )
-    smeared = results["free_energy"] != results["energy"]
+    width = results["smearing"]
     return "\n".join(
         [
             f"{results['formula']}, {title}: converged in "
             f"{results['steps']} steps and {results['seconds']:.1f} s, with {results['kpoints']} k-points",
             f"Energy    {results['energy']:.4f} eV"
-            + (f"; free energy {results['free_energy']:.4f} eV" if smeared else ""),
+            + (f"; free energy {results['free_energy']:.4f} eV at kT = {width:g} eV" if width else ""),
             *gap_lines(results, results["soc"]),
             f"          This is {results['target']}'s gap, not what a measurement would give",
             *(
@@ -118,10 +128,15 @@ def summary(results: dict[str, Any]) -> str:
                 else []
             ),
             *_uncertainty_lines(results),
+            *spin_lines(results),
+            *vacuum_lines(results),
             f"Pressure  {numbers([-kbar[:3].mean()], 0, 2)} kbar",
             "Stress (kbar)" + "".join(f"{name:>9}" for name in ("xx", "yy", "zz", "yz", "xz", "xy")),
             " " * 13 + numbers(kbar, 9, 2),
-            "Forces (eV/Å)" + "".join(f"{name:>9}" for name in "xyz"),
-            *(f"{i:6d} {symbol:6}{numbers(force, 9, 4)}" for i, (symbol, force) in enumerate(forces, 1)),
+            "Forces (eV/Å)" + "".join(f"{name:>9}" for name in "xyz") + "   Moment (μB)" * magnetic,
+            *(
+                f"{i:6d} {symbol:6}{numbers(force, 9, 4)}{numbers([moment], 9, 3) * magnetic}"
+                for i, (symbol, force, moment) in enumerate(rows, 1)
+            ),
         ]
     )

@@ -13,8 +13,10 @@ from deltaks.calculators import DeltaKS
 from deltaks.crystals.checks import check_structure
 from deltaks.errors import InputError
 from deltaks.limits import MOST_KPOINTS
-from deltaks.results import gaps
+from deltaks.results import gaps, spin_summary
 from deltaks.workflows.parameters import record, solved
+
+SPINS = "up", "down"
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,10 +25,15 @@ class Bands:
 
     atoms: Atoms
     path: BandPath
-    energies: np.ndarray  # (k, band)
+    by_spin: np.ndarray  # (spin, k, band), with one spin for a closed shell or with spin-orbit coupling
     zero: float
     fermi_level: float
     summary: dict[str, Any]
+
+    @property
+    def energies(self) -> np.ndarray:
+        """(k, band). With spin, the bands of the first are followed by those of the second."""
+        return np.hstack(list(self.by_spin))
 
     def to_pymatgen(self) -> Any:
         """A `BandStructureSymmLine`."""
@@ -43,7 +50,7 @@ class Bands:
         # pymatgen ends a branch where two labelled points follow each other.
         inner = special & ~np.r_[True, special[:-1]] & ~np.r_[special[1:], True]
         rows, reciprocal = np.repeat(np.arange(len(points)), 1 + inner), structure.lattice.reciprocal_lattice
-        energies = {Spin.up: self.energies[rows].T}
+        energies = {spin: own[rows].T for spin, own in zip((Spin.up, Spin.down), self.by_spin, strict=False)}
         return BandStructureSymmLine(
             points[rows], energies, reciprocal, self.fermi_level, labels, structure=structure
         )
@@ -51,7 +58,8 @@ class Bands:
     def write(self, stem: Path) -> None:
         """A table, with energies from `zero`, and pymatgen's object."""
         columns = [self.path.get_linear_kpoint_axis()[0], self.path.kpts, self.energies - self.zero]
-        names = ["distance", "k1", "k2", "k3", *(f"band_{n + 1}" for n in range(self.energies.shape[1]))]
+        spins, count = ("band",) if len(self.by_spin) == 1 else SPINS, self.by_spin.shape[2]
+        names = ["distance", "k1", "k2", "k3", *(f"{spin}_{n + 1}" for spin in spins for n in range(count))]
         np.savetxt(f"{stem}.csv", np.column_stack(columns), "%.5f", ",", header=",".join(names), comments="")
         Path(f"{stem}.pymatgen.json").write_text(self.to_pymatgen().to_json(), encoding="utf-8")
 
@@ -60,6 +68,7 @@ def edge_summary(calculator: DeltaKS) -> tuple[float, dict[str, Any]]:
     """The energy that figures take as zero, and the gaps and edges."""
     edges, level = calculator.calculation.spectrum.edges, calculator.get_fermi_level()
     summary: dict[str, Any] = gaps(calculator.calculation) | {"fermi_level": level, "vbm": None, "cbm": None}
+    summary |= spin_summary(calculator.calculation)
     if edges:
         summary |= {"vbm": edges.valence.energy * Hartree, "cbm": edges.conduction.energy * Hartree}
     return summary["vbm"] if edges else level, summary | {"parameters": record(dict(calculator.parameters))}
@@ -85,9 +94,15 @@ def bands(atoms: Atoms, path: str | BandPath | None = None, points: int = 200, *
     """Along `path`, such as "GXMGR", or the standard one of the cell. The parameters are the calculator's."""
     route, calculator = _path(atoms, path, points), solved(atoms, parameters)
     spectrum, (zero, summary) = calculator.calculation.spectrum, edge_summary(calculator)
-    summary |= {"path": route.path, "filled_bands": spectrum.filled, "hole_mass": None, "electron_mass": None}
+    filled = list(spectrum.filled)
+    summary |= {
+        "path": route.path,
+        "filled_bands": filled if len(filled) > 1 else filled[0],
+        "hole_mass": None,
+        "electron_mass": None,
+    }
     if spectrum.edges:
         for name, mass in zip(("hole_mass", "electron_mass"), spectrum.masses, strict=True):
             summary[name] = {"mean": mass.mean} | vars(mass)
-    energies = calculator.band_structure(route).energies[0]
+    energies = calculator.band_structure(route).energies
     return Bands(atoms.copy(), route, energies, zero, summary["fermi_level"], summary)

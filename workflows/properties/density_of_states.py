@@ -1,7 +1,7 @@
 """The density of states: total, and by atom and orbital."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -18,7 +18,7 @@ from deltaks.engine.lattice.kpoints import spaced
 from deltaks.errors import InputError
 from deltaks.limits import MOST_KPOINTS
 from deltaks.workflows.parameters import solved
-from deltaks.workflows.properties.band_structure import edge_summary
+from deltaks.workflows.properties.band_structure import SPINS, edge_summary
 
 STEP = 0.01  # eV
 OFFSETS = np.array([-3, -1, 1, 3]) / 8  # in mesh steps: the bands are interpolated to 64 points around each
@@ -31,10 +31,23 @@ class Dos:
 
     atoms: Atoms
     energies: np.ndarray
-    projected: np.ndarray  # (energy, atom, orbital), with orbitals in the order of ORBITALS
+    # (spin, energy, atom, orbital), in the order of ORBITALS. One spin stands for both in a closed shell.
+    by_spin: np.ndarray
     zero: float
     fermi_level: float
     summary: dict[str, Any]
+
+    @property
+    def projected(self) -> np.ndarray:
+        """(energy, atom, orbital)."""
+        return self.by_spin.sum(0)
+
+    @property
+    def spins(self) -> dict[str, Dos]:
+        """The density of "up" and of "down" alone. Empty without spin, or with spin-orbit coupling."""
+        if len(self.by_spin) == 1:
+            return {}
+        return {name: replace(self, by_spin=own[None]) for name, own in zip(SPINS, self.by_spin, strict=True)}
 
     @property
     def total(self) -> np.ndarray:
@@ -59,12 +72,16 @@ class Dos:
         from pymatgen.electronic_structure import core, dos
         from pymatgen.io.ase import AseAtomsAdaptor
 
-        structure, up = AseAtomsAdaptor.get_structure(self.atoms), core.Spin.up
+        structure = AseAtomsAdaptor.get_structure(self.atoms)
+
+        def by_spin(parts: np.ndarray) -> dict[Any, np.ndarray]:
+            return dict(zip((core.Spin.up, core.Spin.down), parts, strict=False))
+
         projected: dict[Any, Any] = {
-            site: {core.Orbital[name]: {up: part} for name, part in zip(ORBITALS, parts, strict=False)}
-            for site, parts in zip(structure, self.projected.round(6).transpose(1, 2, 0), strict=True)
+            site: {core.Orbital[name]: by_spin(part) for name, part in zip(ORBITALS, parts, strict=False)}
+            for site, parts in zip(structure, self.by_spin.round(6).transpose(2, 3, 0, 1), strict=True)
         }
-        total = dos.Dos(self.fermi_level, self.energies, {up: self.total})
+        total = dos.Dos(self.fermi_level, self.energies, by_spin(self.by_spin.sum((2, 3))))
         return dos.CompleteDos(structure, total, projected)
 
     def write(self, stem: Path) -> None:
@@ -72,6 +89,9 @@ class Dos:
         columns = (
             {"energy": self.energies - self.zero, "total": self.total} | self.by_element | self.by_orbital
         )
+        for spin, own in self.spins.items():
+            parts = {"total": own.total} | own.by_element | own.by_orbital
+            columns |= {f"{name} {spin}": part for name, part in parts.items()}
         table = np.column_stack(list(columns.values()))
         np.savetxt(f"{stem}.csv", table, "%.5f", ",", header=",".join(columns), comments="")
         Path(f"{stem}.pymatgen.json").write_text(self.to_pymatgen().to_json(), encoding="utf-8")
@@ -106,14 +126,15 @@ def dos(atoms: Atoms, width: float = 0.05, spacing: float = 0.1, **parameters: A
     shape = 2 * spaced(spectrum.system.geometry.numpy()[0] * Bohr, 2 * spacing)
     if shape.prod(dtype=float) > MOST_KPOINTS:
         raise InputError(f"a spacing of {spacing:g} 1/Å takes more than {MOST_KPOINTS:,} k-points")
-    levels, shares, own = characters(spectrum.solver, shape, spectrum.count)
-    levels = spectrum.shifted(levels) * Hartree
+    channels = [characters(solver, shape, spectrum.count) for solver in spectrum.solvers]
+    bands = np.array([spectrum.shifted(own[0], n) for n, own in enumerate(channels)]) * Hartree
     top, margin = (summary["cbm"] or zero) + WINDOW * Hartree, 0.5 + 4 * width
-    energies = zero + STEP * np.arange((levels.min() - margin - zero) // STEP, (top + margin - zero) // STEP)
-    counts = _histogram((levels - energies[0]) / STEP, own.reshape(shape), len(energies))
-    projected = counts.astype(np.float32) @ shares.reshape(levels.size, -1) * (2 / spectrum.spins / STEP)
-    projected = gaussian_filter1d(projected.astype(float), max(width, STEP / 100) / STEP, axis=0)
-    kept = energies <= top
-    projected = projected[kept].reshape(-1, *shares.shape[2:])
+    energies = zero + STEP * np.arange((bands.min() - margin - zero) // STEP, (top + margin - zero) // STEP)
+    kept, by_spin = energies <= top, []
+    for levels, (_, shares, own) in zip(bands, channels, strict=True):
+        counts = _histogram((levels - energies[0]) / STEP, own.reshape(shape), len(energies))
+        projected = counts.astype(np.float32) @ shares.reshape(levels.size, -1) * (spectrum.capacity / STEP)
+        projected = gaussian_filter1d(projected.astype(float), max(width, STEP / 100) / STEP, axis=0)
+        by_spin.append(projected[kept].reshape(-1, *shares.shape[2:]))
     summary |= {"width": width, "kpoints": int(shape.prod())}
-    return Dos(atoms.copy(), energies[kept], projected, zero, summary["fermi_level"], summary)
+    return Dos(atoms.copy(), energies[kept], np.array(by_spin), zero, summary["fermi_level"], summary)

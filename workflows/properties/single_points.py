@@ -9,7 +9,7 @@ import numpy as np
 from ase import Atoms
 
 from deltaks.errors import InputError
-from deltaks.results import ase_results, spin_orbit_gap, uncertainties
+from deltaks.results import ase_results, spin_orbit_gap, spin_summary, uncertainties, vacuum
 from deltaks.uncertainty import reaches_other_codes
 from deltaks.workflows.parameters import solved
 
@@ -20,10 +20,11 @@ def single_point(atoms: Atoms, **parameters: Any) -> dict[str, Any]:
     """What `deltaks scf --json` prints. The parameters are the calculator's."""
     start, calculation = time.perf_counter(), solved(atoms, parameters).calculation
     options, results = calculation.options, ase_results(calculation) | uncertainties(calculation)
+    results |= spin_summary(calculation) | (vacuum(calculation) if calculation.vacuum else {})
     if options.soc or atoms.numbers.max() >= LIGHTEST_COUPLED:
         with suppress(InputError):  # a potential of the user's choice may have no spin-orbit part
             results |= spin_orbit_gap(calculation)
-    if "band_gap_uncertainty" in results:
+    if "force_uncertainty" in results:
         results["uncertainty_against"] = "other codes" if reaches_other_codes(calculation) else "deltaks"
     return results | {
         "target": options.model.description.training.get("target", "HSE06")

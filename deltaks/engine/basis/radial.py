@@ -7,9 +7,11 @@ from functools import cache, cached_property
 
 import numpy as np
 import torch
+from scipy.interpolate import CubicSpline
 from scipy.special import spherical_jn
 from torch import Tensor
 
+from deltaks.engine.basis.harmonics import solid_harmonics
 from deltaks.engine.basis.splines import STEP, FineTable
 from deltaks.errors import InputError
 
@@ -124,6 +126,19 @@ class Shells:
             g * torch.tensor(STEP * RADII[: self.length] ** (2 * l + 2)) @ bessel_kernel(l, self.length)
             for l, g in enumerate(self.values[..., : self.length].split(list(self.counts), 1))
         ]
+
+    def transforms(self, kind: int, vectors: np.ndarray) -> np.ndarray:
+        """(slot, wave): the Fourier transforms of one species' functions at the wave `vectors`."""
+        lengths = np.linalg.norm(vectors, axis=1).clip(min=1e-9)
+        harmonics = solid_harmonics(torch.tensor(vectors.T / lengths), len(self.counts) - 1)
+        rows = [
+            (4 * np.pi * (-1j) ** l * radial * (lengths < WAVES[-1]) * harmonics[l].numpy()).astype(
+                np.complex64
+            )
+            for l, spectra in enumerate(self.spectra)
+            for radial in CubicSpline(WAVES, spectra[kind], axis=1)(lengths)
+        ]
+        return np.vstack(rows)
 
     def fine_table(self, device: torch.device) -> FineTable:
         if device not in self._tables:

@@ -86,6 +86,13 @@ class Species:
         padded[self.slots(shells)] = filled
         return padded
 
+    def unpaired(self, shells: Shells) -> np.ndarray:
+        """Where a starting moment of one μB goes: to a transition metal's d shell, or to the last one."""
+        _, p, d, *_ = *self.electrons, 0, 0
+        l = 2 if d and p % 6 == 0 else 1 if p % 6 else 0
+        start = shells.slot(l, max(self.electrons[l] - 1, 0) // (4 * l + 2))
+        return np.isin(range(shells.size), start + np.arange(2 * l + 1)) / (2 * l + 1)
+
 
 @lru_cache(maxsize=4)
 def basis_shells(species: tuple[Species, ...], tail: float) -> Shells:

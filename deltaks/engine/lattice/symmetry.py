@@ -86,6 +86,8 @@ class Symmetriser:
     def tiles(self, tiles: Tensor) -> Tensor:
         if self.trivial:
             return tiles
+        if tiles.ndim > 3:
+            return torch.stack([self.tiles(channel) for channel in tiles])
         count, size = self.matrices.shape[:2]
 
         def turned(parts: Tensor, matrices: Tensor) -> Tensor:

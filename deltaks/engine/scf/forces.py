@@ -26,7 +26,7 @@ def forces_and_stress(
 
     with torch.enable_grad():
         geometry = system.geometry.differentiable()
-        pulay = -(weighted * system.integrals(geometry)).sum()
+        pulay = -(weighted.mean(0) * system.integrals(geometry)).sum()
         parts = (term.variations(geometry, density, field(term)) for term in terms)
         for part in chain([pulay], *parts):
             part.backward()

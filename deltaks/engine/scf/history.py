@@ -23,7 +23,11 @@ class DensityHistory:
 
     @classmethod
     def empty(cls, system: System) -> DensityHistory:
-        return cls(system, system.zeros(torch.float32)[None][:0], np.zeros((0, 3 * len(system.crystal) + 9)))
+        return cls(
+            system,
+            system.zeros(torch.float32).expand(0, system.crystal.state.spins, -1, -1, -1),
+            np.zeros((0, 3 * len(system.crystal) + 9)),
+        )
 
     def including(self, density: Tensor) -> DensityHistory:
         """With the system's own density matrix."""
@@ -33,9 +37,11 @@ class DensityHistory:
         )
 
     def moved_to(self, system: System) -> DensityHistory:
-        """Empty, unless `system` has the same atoms a short move away."""
+        """Empty, unless `system` has the same atoms and starting moments, a short move away."""
         old, pairs = self.system, system.pairs
         if old.shells is not system.shells or not np.array_equal(old.crystal.kinds, system.crystal.kinds):
+            return DensityHistory.empty(system)
+        if old.crystal.state.moments != system.crystal.state.moments:
             return DensityHistory.empty(system)
         (lattice, fractional), (old_lattice, old_fractional) = system.geometry.numpy(), old.geometry.numpy()
         cells = np.rint(fractional - old_fractional).astype(int)
@@ -45,7 +51,7 @@ class DensityHistory:
         same = old.pairs.find(
             pairs.first, pairs.second, pairs.shift + cells[pairs.second] - cells[pairs.first]
         )
-        densities = self.densities.index_select(1, system.geometry.tensor(np.append(same, len(old.pairs))))
+        densities = self.densities.index_select(2, system.geometry.tensor(np.append(same, len(old.pairs))))
         return DensityHistory(system, densities, self.offsets - np.append(moves, (lattice - old_lattice) / 2))
 
     def guess(self) -> Tensor | None:

@@ -4,11 +4,10 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from deltaks.engine.scf.filling import Filling, fill
+from deltaks.engine.scf.filling import Filling, fill, filled_bands, gap_above
 from deltaks.engine.scf.mixing import Mixer
 from deltaks.engine.scf.policies import HeldTerms, KpointSchedule, needs_double_precision
 from deltaks.engine.system import System
@@ -44,7 +43,7 @@ class Solution:
 
     @property
     def bands(self) -> Tensor:
-        """(irreducible k, band), without the terms' `occupied_shift`."""
+        """(spin, irreducible k, band), without the terms' `occupied_shift`."""
         return self.filling.bands
 
     @property
@@ -52,17 +51,14 @@ class Solution:
         return self.filling.density
 
 
-def gap_of(bands: Tensor | np.ndarray, occupied: int) -> float:
-    return (bands[:, occupied].min() - bands[:, occupied - 1].max()).item()
-
-
 def converge(
     system: System, terms: Sequence[Term], density: Tensor | None, convergence: Convergence, mixer: Mixer
 ) -> Solution:
     """Iterates from a guess at the density matrix, or from free atoms."""
-    tolerance, smearing = convergence.tolerance, convergence.smearing
+    crystal, tolerance, smearing = system.crystal, convergence.tolerance, convergence.smearing
+    needs_gap = convergence.needs_gap and not crystal.state.partly_filled
     kpoints = KpointSchedule(system, may_start_sparse=density is None and not smearing)
-    density = system.symmetrise.tiles(system.normalised(system.free_atoms) if density is None else density)
+    density = system.symmetrise.tiles(system.first_density() if density is None else density)
     mixed = [term for term in terms if not term.expensive]
     held = HeldTerms(system, [term for term in terms if term.expensive], density, tolerance)
     inputs = {term: term.field(density) for term in mixed}
@@ -83,8 +79,9 @@ def converge(
         density = filling.density
         outputs = {term: term.field(density) for term in mixed}
         proposal, error = _damped_step(inputs, outputs)
-        error = error / math.sqrt(len(system.crystal))
-        residual, gap = error.norm().item(), gap_of(filling.bands, system.crystal.occupied)
+        error = error / math.sqrt(len(crystal))
+        filled = filled_bands(filling.bands, crystal.electrons, crystal.state.fixed_moment)
+        residual, gap = error.norm().item(), gap_above(filling.bands, filled)
         if convergence.report:
             convergence.report(Step(number, residual, gap))
         if not math.isfinite(residual):
@@ -92,7 +89,7 @@ def converge(
         if number == 1:
             mixer.first_residual = residual
         if held.settled(residual) and precise and residual < tolerance:
-            if gap < SMALLEST_GAP and convergence.needs_gap:
+            if gap < SMALLEST_GAP and needs_gap:
                 raise NoGapError
             energies = (term.energy(field) for term, field in outputs.items())
             energy = sum(energies, tangent.energy(tangent.field(density))).item()
@@ -100,7 +97,7 @@ def converge(
         inputs = _as_fields(mixer(proposal, error), inputs)
         if kpoints.advance(number, residual) | held.advance(density, residual):
             mixer.move_on()
-    if gap < SMALLEST_GAP and not smearing:
+    if gap < SMALLEST_GAP and needs_gap and not smearing:
         raise NoGapError
     raise ConvergenceError(
         f"the SCF did not converge in {convergence.steps} steps "

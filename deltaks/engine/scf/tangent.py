@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from deltaks.engine.term import Linear, Term
+from deltaks.engine.term import Linear, Term, trace
 
 USUAL_SHARE, LARGEST_SHARE = 0.1, 0.5  # of the last change in their operator, that is still to come
 
@@ -19,14 +19,14 @@ class Tangent:
         self.density, self.curved = density, last is not None
         if last is not None:
             self.change: Tensor = self.tiles - last.tiles
-            self.curvature: Tensor = (self.change * (density - last.density)).sum()
+            self.curvature: Tensor = trace(density - last.density, self.change)
 
     def near(self, density: Tensor) -> Linear:
         tiles, energy = self.tiles, self.energy
         if self.curved:
-            share = (self.change * (density - self.density)).sum() / self.curvature
+            share = trace(density - self.density, self.change) / self.curvature
             share = share.clamp(-LARGEST_SHARE, LARGEST_SHARE)
             if density is self.density:
                 share = share + USUAL_SHARE
             tiles, energy = tiles + share * self.change, energy - share**2 * self.curvature / 2
-        return Linear(tiles, energy - (tiles * self.density).sum())
+        return Linear(tiles, energy - trace(self.density, tiles))

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from deltaks.engine.scf.loop import gap_of
+from deltaks.engine.scf.filling import gap_of
 
 MOST_POINTS = 60
 VALENCE_DEPTH = 4.0  # eV; further down, the other code's semicore states could lie between ours

@@ -9,6 +9,7 @@ from ase import Atoms
 from ase.stress import full_3x3_to_voigt_6_stress
 from ase.units import GPa
 
+from deltaks.charge_and_spin import net_charge
 from deltaks.crystals.checks import check_structure
 from deltaks.errors import InputError
 from deltaks.training.foreign.bands import Bands
@@ -160,6 +161,10 @@ def vetted(frame: Frame) -> Frame:
     frame = masked(frame)
     try:
         check_structure(frame.atoms)
+        if frame.atoms.get_initial_magnetic_moments().any():
+            raise InputError("the structure has magnetic moments, and labels are of closed shells")
+        if net_charge(frame.atoms):
+            raise InputError(CHARGED)
         _check_occupations(frame)
     except InputError as error:
         return Frame(frame.index, refusal=str(error))

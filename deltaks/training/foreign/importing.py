@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from deltaks.engine.scf.loop import gap_of
+from deltaks.engine.scf.filling import gap_of
 from deltaks.errors import DeltaKSError
 from deltaks.jobs import Runner, serial
 from deltaks.settings import Settings

@@ -41,7 +41,7 @@ def test_masses_and_dos_of_a_cubic_cell(cubic):
     cubic.calc = DeltaKS(**COARSE)
     found, states = bands(cubic, "Γ-x-m|m-r", 30), dos(cubic, width=0.02)
     spectrum = cubic.calc.calculation.spectrum
-    curvature = spectrum.solver.at(spectrum.extrema.valence.kpoint)[2][0]  # from perturbation theory
+    curvature = spectrum.solvers[0].at(spectrum.extrema.valence.kpoint)[2][0]  # from perturbation theory
     np.testing.assert_allclose(found.summary["hole_mass"]["principal"], -1 / curvature[0, 0], rtol=0.01)
     assert found.path.path == "GXM,MR" and found.summary["electron_mass"]["bands"] == 3
 

@@ -1,21 +1,21 @@
-"""The engine as a PySCF mean-field object, in PySCF's units and conventions."""
+"""What `KRKS` and `KUKS` share: the engine as a mean-field object, in PySCF's units and conventions."""
 
 import math
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from pyscf import lib
-from pyscf.pbc.dft import krks
-from pyscf.pbc.grad import krks as stock_gradients
 from torch import Tensor
 
-from deltaks import defaults, inherited, limits
+from deltaks import defaults, limits
 from deltaks.calculation import Calculation, solve
-from deltaks.engine.scf.eigensolver import Eigensolver
+from deltaks.engine.electrons import Electrons
 from deltaks.engine.scf.loop import Convergence, Step
-from deltaks.engine.term import Linear
+from deltaks.engine.term import Linear, trace
 from deltaks.errors import ConvergenceError, InputError
+from deltaks.mean_field import inherited
+from deltaks.mean_field.matrices import Matrices
 from deltaks.methods import method_named
 from deltaks.problem import Options, Problem, set_up
 from deltaks.settings import dispersion_name, resolve_corrections, resolve_model
@@ -23,14 +23,21 @@ from deltaks.terms.density import DensityFunctionals
 from deltaks.terms.hartree import hartree
 from deltaks.terms.local_potential import local_potential
 
+# These classes come before PySCF's among the bases of `KRKS` and `KUKS`, and use what those define.
+if TYPE_CHECKING:
+    BesidePySCF = Any
+else:
+    BesidePySCF = object
+
 TIGHTEST = 3e-6  # single precision on the mesh leaves a residual of a few times 1e-7
 
 
-@inherited.only(inherited.USABLE, inherited.ATTACHED_LATER)
-class KRKS(krks.KRKS):
+class MeanField(BesidePySCF):
     """`method` is "delta", "pbe" or "hse06". An SCF that fails raises, and leaves no energy behind."""
 
     _keys = {"method", "model", "device", "dispersion", "corrections", "extrapolate"}
+    _gradients: type
+    _uses_symmetry_with_dm0: bool
 
     def __init__(
         self,
@@ -51,6 +58,17 @@ class KRKS(krks.KRKS):
         self._fixed = inherited.fixed_settings(self)
         self._solved: Calculation | None = None
         self._unreduced: Problem | None = None
+
+    def _electrons(self, cell: Any) -> Electrons:
+        raise NotImplementedError
+
+    def _to_channels(self, dm: Any) -> np.ndarray:
+        """PySCF's density matrices as the engine's spin channels."""
+        raise NotImplementedError
+
+    def _from_channels(self, values: Any) -> Any:
+        """What has a first axis of channels, in PySCF's shape."""
+        raise NotImplementedError
 
     @property
     def _width(self) -> float:
@@ -77,7 +95,8 @@ class KRKS(krks.KRKS):
         if cutoff is None and not cell._mesh_from_build:
             cutoff = (np.pi * cell.mesh / np.linalg.norm(cell.lattice_vectors(), axis=1)).min() ** 2 / 2
         tolerance = min(Convergence.tolerance, max(TIGHTEST, math.sqrt(self.conv_tol) / 2))
-        needs_gap = not (method.takes_metals and self._width)
+        electrons = self._electrons(cell)
+        needs_gap = method.learned if electrons.partly_filled else not (method.takes_metals and self._width)
         convergence = Convergence(tolerance, self.max_cycle, needs_gap, self._width, self._log)
         options = Options(
             method,
@@ -89,6 +108,7 @@ class KRKS(krks.KRKS):
             convergence,
             corrections=resolve_corrections(self.corrections, model),
             any_cutoff=True,
+            electrons=electrons,
             dispersion=dispersion_name(self.dispersion),
         )
         problem = set_up(cell, cell.get_scaled_kpts(self.kpts), options)
@@ -112,7 +132,7 @@ class KRKS(krks.KRKS):
     def _log(self, step: Step) -> None:
         lib.logger.info(self, "cycle= %d  residual= %.3g  gap= %.6f", step.number, step.residual, step.gap)
 
-    def reset(self, cell: Any = None) -> KRKS:
+    def reset(self, cell: Any = None) -> Self:
         self._solved = self._unreduced = None
         return super().reset(cell)
 
@@ -121,10 +141,11 @@ class KRKS(krks.KRKS):
         self.mo_energy = self.mo_coeff = self.mo_occ = None
         if kwargs:
             raise InputError(f"kernel() takes only dm0, not {', '.join(kwargs)}")
-        inherited.check_hooks(self, KRKS, inherited.HOOKS)
-        problem = self._problem(self.cell)
-        dm0 = self._first_density() if dm0 is None else dm0
-        guess = None if dm0 is None else problem.system.normalised(Matrices(problem, self.kpts).tiles(dm0))
+        inherited.check_hooks(self, MeanField, inherited.HOOKS)
+        dm0, guess = self._first_density() if dm0 is None else dm0, None
+        problem = self._problem(self.cell, symmetry=dm0 is None or self._uses_symmetry_with_dm0)
+        if dm0 is not None:
+            guess = problem.system.normalised(Matrices(problem, self.kpts).tiles(self._to_channels(dm0)))
         calculation = solve(problem, guess=guess)
         solution = calculation.solution
         self._solved, self.converged, self.cycles = calculation, True, solution.steps
@@ -133,8 +154,10 @@ class KRKS(krks.KRKS):
         if self._width:
             self.e_free, self.e_zero = solution.energy, solution.energy + entropy_term / 2
             self.entropy = entropy_term / self._width
-        self.mo_energy, self.mo_coeff = Matrices(calculation, self.kpts).orbitals(calculation)
-        self.mo_occ = 2 * calculation.scalar.occupations[calculation.system.own_kpoint]
+        energies, orbitals = Matrices(calculation, self.kpts).orbitals(calculation)
+        filled = solution.filling.occupations[:, calculation.system.own_kpoint] * calculation.scalar.capacity
+        filled = np.pad(filled, ((0, 0), (0, 0), (0, energies.shape[2] - filled.shape[2])))
+        self.mo_energy, self.mo_coeff, self.mo_occ = map(self._from_channels, (energies, orbitals, filled))
         if self.chkfile:
             self.dump_chk(str(self.chkfile))
         self._finalize()
@@ -170,20 +193,23 @@ class KRKS(krks.KRKS):
         """Everything but the core Hamiltonian. `exc` includes exact exchange or the Δ-functional."""
         problem = self._operators(cell)
         dm, mesh = (
-            self.make_rdm1() if dm is None else dm,
+            self._to_channels(self.make_rdm1() if dm is None else dm),
             Matrices(problem, self.kpts if kpts is None else kpts),
         )
         density, core = mesh.tiles(dm), _core(problem)
         parts = [term.energy_and_operator(term.field(density)) for term in problem.terms]
         tiles = sum((operator for _, operator in parts), -core)
-        veff = (mesh if kpts_band is None else Matrices(problem, kpts_band)).of(tiles)
+        wanted = mesh if kpts_band is None else Matrices(problem, kpts_band)
+        veff = np.array([wanted.of(channel) for channel in tiles])
         if kpts_band is None:
             overlap = mesh.of(problem.system.overlap)
             veff = veff + problem.occupied_shift / 2 * overlap @ dm @ overlap
         coulomb = _density_term(problem, hartree)
         ecoul = coulomb.energy(coulomb.field(density)).item()
-        total = sum((energy for energy, _ in parts), -(core * density).sum()).item()
-        return lib.tag_array(veff, ecoul=ecoul, exc=total - ecoul - self.energy_nuc(), vj=None, vk=None)
+        total = sum((energy for energy, _ in parts), -trace(density, core)).item()
+        return lib.tag_array(
+            self._from_channels(veff), ecoul=ecoul, exc=total - ecoul - self.energy_nuc(), vj=None, vk=None
+        )
 
     def get_bands(
         self, kpts_band: Any, cell: Any = None, dm_kpts: Any = None, kpts: Any = None
@@ -191,16 +217,16 @@ class KRKS(krks.KRKS):
         if cell is not None or dm_kpts is not None or kpts is not None:
             return super().get_bands(kpts_band, cell, dm_kpts, kpts)
         energies, orbitals = Matrices(self.solved(), kpts_band).orbitals(self.solved())
-        return (energies[0], orbitals[0]) if np.ndim(kpts_band) == 1 else (energies, orbitals)
+        which = 0 if np.ndim(kpts_band) == 1 else slice(None)
+        return self._from_channels(energies[:, which]), self._from_channels(orbitals[:, which])
 
-    def Gradients(self) -> Gradients:
-        return Gradients(self)
+    def Gradients(self) -> Any:
+        return self._gradients(self)
 
     nuc_grad_method = Gradients
 
 
-@inherited.only(inherited.USABLE_IN_GRADIENTS)
-class Gradients(stock_gradients.Gradients):
+class OwnGradients(BesidePySCF):
     """The inherited gradient ignores `get_veff`, and would silently give stock PySCF's forces."""
 
     def kernel(
@@ -219,7 +245,7 @@ class Gradients(stock_gradients.Gradients):
         return (total - self.grad_nuc())[_rows(atmlst)]
 
     def _total(self, **orbitals: Any) -> np.ndarray:
-        inherited.check_hooks(self, Gradients, inherited.GRADIENT_HOOKS)
+        inherited.check_hooks(self, OwnGradients, inherited.GRADIENT_HOOKS)
         if self.grids is not None:
             raise InputError("grids cannot be set: integrals follow cell.ke_cutoff or cell.mesh")
         solved = self.base.solved()
@@ -245,41 +271,5 @@ def _core(problem: Problem) -> Tensor:
     crystal, options = problem.crystal, problem.options
     potentials = options.method.potentials(crystal.species, options.corrections)
     local = _density_term(problem, partial(local_potential, potentials, crystal.kinds))
-    tiles = local.operator(local.waves.squares.new_zeros(*local.waves.squares.shape, 2))
+    tiles = local.operator(local.waves.squares.new_zeros(1, *local.waves.squares.shape, 2))[0]
     return sum((term.tiles for term in problem.terms if isinstance(term, Linear)), tiles)
-
-
-class Matrices:
-    """Converts between tiles and PySCF's matrices, whose Bloch sums start from unwrapped atoms."""
-
-    def __init__(self, problem: Problem, kpts: Any) -> None:
-        self.system, crystal = problem.system, problem.crystal
-        self.single = np.ndim(kpts) == 1
-        self.kpoints = np.reshape(kpts, (-1, 3)) @ crystal.geometry.numpy()[0].T / (2 * np.pi)
-        atom_of_function = crystal.slots // crystal.shells.size
-        self.gauge = np.exp(2j * np.pi * self.kpoints @ crystal.wraps.T)[:, atom_of_function]
-
-    def _phases(self) -> Tensor:
-        return self.system.bloch.phases(self.kpoints)
-
-    def of(self, tiles: Tensor) -> np.ndarray:
-        matrices = self.system.bloch.matrices(self.system.bloch.group(tiles), self._phases()).cpu().numpy()
-        matrices = self.gauge[:, :, None] * matrices * self.gauge[:, None].conj()
-        return matrices[0] if self.single else matrices
-
-    def tiles(self, dm: Any) -> Tensor:
-        bloch, phases = self.system.bloch, self._phases()
-        matrices = self.gauge[:, :, None].conj() * np.asarray(dm) * self.gauge[:, None] / len(self.kpoints)
-        grouped = bloch.group(self.system.zeros())
-        bloch.accumulate(
-            grouped, self.system.geometry.tensor(matrices if phases.shape[2] == 2 else matrices.real), phases
-        )
-        return bloch.ungroup(grouped)
-
-    def orbitals(self, calculation: Calculation) -> tuple[np.ndarray, np.ndarray]:
-        solver, hamiltonian = Eigensolver(self.system, self.kpoints), calculation.solution.hamiltonian
-        energies, orbitals = np.empty(self.gauge.shape), np.empty((*self.gauge.shape, solver.size), complex)
-        for batch, _, levels, vectors in solver.states(hamiltonian):
-            energies[batch] = calculation.scalar.shifted(levels.cpu().numpy())
-            orbitals[batch] = vectors.cpu().numpy()
-        return energies, orbitals * self.gauge[:, :, None]

@@ -1,4 +1,4 @@
-"""What `KRKS` inherits from PySCF. Each setting and method either does what PySCF's does, or is refused."""
+"""What `KRKS` and `KUKS` inherit from PySCF. Each setting and method does what PySCF's does, or is refused."""
 
 from collections.abc import Callable, Collection
 from typing import Any, NoReturn
@@ -58,18 +58,19 @@ FIXED = {
 def _refusal(name: str) -> Callable[..., NoReturn]:
     def refuse(self: Any, *args: Any, **kwargs: Any) -> NoReturn:
         raise InputError(
-            f"deltaks.KRKS does not support {name}(): PySCF's would leave out this class's own terms and SCF"
+            f"deltaks.{type(self).__name__} does not support {name}(): "
+            "PySCF's would leave out this class's own terms and SCF"
         )
 
     return refuse
 
 
 def only(usable: Collection[str], later: Collection[str] = ()) -> Callable[[type], type]:
-    """A class decorator that refuses each public method that is neither the class's own nor `usable`."""
+    """A class decorator that refuses each public method that is not `usable`, its own or its first base's."""
 
     def decorate(cls: type) -> type:
         methods = {name for name in dir(cls) if callable(getattr(cls, name)) and name != "DIIS"}
-        for name in (methods | set(later)) - set(usable) - set(vars(cls)):
+        for name in (methods | set(later)) - set(usable) - set(vars(cls)) - set(vars(cls.__bases__[0])):
             if not name.startswith("_"):
                 setattr(cls, name, _refusal(name))
         return cls
@@ -78,10 +79,12 @@ def only(usable: Collection[str], later: Collection[str] = ()) -> Callable[[type
 
 
 def check_hooks(instance: Any, cls: type, hooks: Collection[str]) -> None:
-    """Refuses a method that is overridden on the instance or in a subclass, except by PySCF's smearing."""
-    added = [
-        own for own in type(instance).__mro__ if own not in cls.__mro__ and "Smearing" not in own.__name__
-    ]
+    """Refuses a method that is overridden on the instance or in a subclass, except by PySCF's smearing.
+
+    `cls` is the first base of our own class.
+    """
+    classes = type(instance).__mro__
+    added = [own for own in classes[: classes.index(cls) - 1] if "Smearing" not in own.__name__]
     for name in hooks:
         if any(name in vars(owner) for owner in (instance, *added)):
             raise InputError(f"{name} cannot be overridden: deltaks's SCF does not call it")
@@ -99,8 +102,6 @@ def check_settings(mean_field: Any, expected: dict[str, Any]) -> None:
                 value, wanted = value.upper(), wanted.upper()
             if not np.array_equal(value, wanted):
                 raise InputError(f"{name} cannot be set: {advice}")
-    if getattr(mean_field, "fix_spin", False):
-        raise InputError("fix_spin cannot be set: only closed shells are supported")
     for name, kind in ("with_df", FFTDF), ("grids", gen_grid.UniformGrids), ("_numint", numint.KNumInt):
         own, mesh = getattr(mean_field, name), mean_field.cell.mesh
         if type(own) is not kind or not np.array_equal(getattr(own, "mesh", mesh), mesh):
@@ -112,9 +113,8 @@ def check_cell(cell: Any) -> None:
     given = {
         "omega": cell.omega,
         "nucmod": cell.nucmod,
-        "magmom": np.any(cell.magmom),
         "rcut": not cell._rcut_from_build and cell.rcut < 0.9 * estimate_rcut(cell, cell.precision),
     }
     for name, value in given.items():
         if value:
-            raise InputError(f"cell.{name} cannot be set: deltaks.KRKS would not follow it")
+            raise InputError(f"cell.{name} cannot be set: deltaks would not follow it")

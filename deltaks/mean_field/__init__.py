@@ -1,0 +1,1 @@
+"""The engine as PySCF's mean-field objects."""
