@@ -2,6 +2,8 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -12,72 +14,133 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from deltaks.crystals import prototypes
-from deltaks.crystals.alloys import Shares, counts_of, quasi_random, supercell_for
+from deltaks.crystals.alloys import FULL, Shares, counts_of, holds, quasi_random, supercell_for
 from deltaks.crystals.assembly import assemble
 from deltaks.crystals.checks import MOST_ATOMS, check_structure, partial_sites
-from deltaks.crystals.ions import RADII
-from deltaks.crystals.prototypes import SECOND_B, B, X
+from deltaks.crystals.ions import SPACERS, shannon_radius
+from deltaks.crystals.magnetism import magnetised, order_named
+from deltaks.crystals.prototypes import POLAR, SECOND_B, A, B, X
+from deltaks.crystals.sizes import ANION_RADII, LARGEST_TILT, natural_tilt
 from deltaks.engine.lattice.geometry import Geometry
 from deltaks.engine.lattice.symmetry import Operations
 from deltaks.errors import InputError
 
-PHASES = "cubic", "tetragonal", "orthorhombic", "rhombohedral", "delta", "hexagonal"
-MOST_ORDERINGS, LARGEST_TILT = 100, 20.0
+if TYPE_CHECKING:
+    from deltaks.workflows.compounds import Compound
+
+PHASES = {
+    "ABX3": ("cubic", "tetragonal", "orthorhombic", "rhombohedral", *POLAR, "delta", "hexagonal"),
+    "A2BX6": ("cubic",),
+    "A3B2X9": ("sheet", "dimer"),
+    "Ruddlesden-Popper": ("untilted", "orthorhombic"),
+}
+# Other names for them, which hold in every family that has the phase.
+SYNONYMS = {
+    "cubic": ("Pm-3m", "Fm-3m"),
+    "tetragonal": ("P4/mbm",),
+    "orthorhombic": ("tilted", "Pnma", "Pbnm"),
+    "rhombohedral": ("R-3c",),
+    "hexagonal": ("P63/mmc",),
+    "sheet": ("layered", "P-3m1"),
+    "dimer": ("P63/mmc",),
+    "untilted": ("tetragonal", "I4/mmm"),
+}
+TILTED = "tetragonal", "orthorhombic", "rhombohedral", "R3c"
+MOST_ORDERINGS = 100
 SPLIT = 0.8  # Å; partly filled sites closer than this are one
-FULL = 0.03  # a site whose occupancies add up to within this of 1 is full
 VACANCY = ""
 SMALL_CELL_TILT = 8.0
+LARGE_CATION = 1.6  # Å; Cs, MA and FA
 
 
-def _template(phase: str, tilt: float, double: bool) -> Atoms:
-    if phase in prototypes.OTHERS:
-        if double:
-            raise InputError(f"the {phase} phase is for ABX3, not for a double perovskite")
-        return prototypes.prototype(phase)
-    supercell, tilts = prototypes.PEROVSKITES["antiphase" if phase == "rhombohedral" else phase]
-    if double and phase != "orthorhombic":  # the others' cells cannot hold rock-salt order
-        supercell, tilts = prototypes.ROCK_SALT, tilts.replace("+", "-")
-    return prototypes.perovskite(supercell, tilts, np.full(3, np.radians(tilt)), double)
+@dataclass(frozen=True)
+class Plan:
+    """A cell of sites, the ions that share each, and their charges if those are known."""
+
+    template: Atoms
+    sites: list[Shares]
+    charges: dict[str, float]
+
+    @property
+    def fixed_charges(self) -> dict[str, float]:
+        """None, if an ion of mixed valence can make up for the rounding of the shares."""
+        whole = all(abs(charge - round(charge)) < 1e-6 for charge in self.charges.values())
+        return self.charges if whole else {}
+
+    def charged(self, template: Atoms, ions: Sequence[str]) -> Atoms:
+        """This or a repeated `template`, with the charges of the `ions`."""
+        template = template.copy()
+        template.set_initial_charges([self.charges[ion] for ion in ions])
+        return template
 
 
-def _from_formula(formula: str, phase: str, tilt: float) -> tuple[Atoms, list[Shares]]:
-    from deltaks.screening.chemistry.sites import assign
+def _usual_phase(compound: Compound) -> str:
+    """A3B2X9 has sheets if B has a lone pair, unless the other ions are as large as in Cs3Bi2I9."""
+    if compound.family == "A3B2X9":
+        a, b, x = (max(compound.sites[role].items(), key=lambda item: item[1])[0] for role in (A, B, X))
+        roomy = x == "I" and shannon_radius(a, 1) > LARGE_CATION
+        return "sheet" if b in ("As", "Sb", "Bi") and not roomy else "dimer"
+    return "orthorhombic" if set(compound.charges) & set(SPACERS) else PHASES[compound.family][0]
 
-    if (phase := phase.lower().replace("tilted", "orthorhombic")) not in PHASES:
-        raise InputError(f"unknown phase '{phase}': choose from {', '.join(PHASES)}")
-    if not 0 <= tilt <= LARGEST_TILT:
+
+def _phase(compound: Compound, name: str | None) -> str:
+    if name is None:
+        return _usual_phase(compound)
+    spelled = name.lower().replace("_", "")
+    found = {
+        p for own in PHASES.values() for p in own if spelled in map(str.lower, (p, *SYNONYMS.get(p, ())))
+    }
+    own = PHASES[compound.family]
+    if not found:
+        raise InputError(f"unknown phase '{name}': choose from {', '.join(own)}")
+    if not (found := found.intersection(own)):
+        raise InputError(f"{compound.family} has no phase {name}: choose from {', '.join(own)}")
+    if compound.double and found & {"delta", "hexagonal"}:
+        raise InputError(f"the {name} phase is for ABX3, not for a double perovskite")
+    return found.pop()
+
+
+def has_tilts(formula: str, phase: str | None) -> bool:
+    from deltaks.workflows.compounds import read_compound
+
+    return _phase(read_compound(formula), phase) in TILTED
+
+
+def _template(compound: Compound, phase: str, tilt: float | None) -> Atoms:
+    if tilt is None:
+        rows = [
+            (r, ion, compound.charges[ion], n)
+            for r, site in compound.sites.items()
+            for ion, n in site.items()
+        ]
+        tilt = natural_tilt(*zip(*rows, strict=True))
+    elif not 0 <= tilt <= LARGEST_TILT:
         raise InputError(f"the tilt must be from 0 to {LARGEST_TILT:.0f} degrees, not {tilt:g}")
-    try:
-        a, b, x = (found := assign([formula])).describe(0).values()
-    except InputError as error:
-        raise InputError(f"'{formula}' is neither a file nor a perovskite's formula: {error}") from error
-    if set(x) - set(RADII[-1]):
-        raise InputError(f"only halides of {', '.join(RADII[-1])} can be built from a formula")
-    totals = [sum(amount for amount, _ in site.values()) for site in (a, x)]
-    if not found.neutral[0] or not np.allclose(totals, (1, 3), rtol=FULL):
-        raise InputError(f"{formula} is not a neutral ABX3, A2BB'X6 or A2BX6")
-
-    def shares(site: dict[str, tuple[float, float]], charge: int | None = None) -> Shares:
-        amounts = {ion: amount for ion, (amount, q) in site.items() if charge in (None, round(q))}
-        return {ion: amount / sum(amounts.values()) for ion, amount in amounts.items()}
-
-    if vacant := b.pop("vacancy", None):
-        if phase != "cubic":
-            raise InputError("A2BX6 is built in its cubic phase only")
-        template = prototypes.prototype("vacancy")
-    charges = {round(charge) for _, charge in b.values()}
-    if charges not in ([{4}] if vacant else [{2}, {1, 3}]):
-        raise InputError(
-            f"the B sites of {formula} must hold charges of 2, of 1 and 3, or of 4 and a vacancy"
-        )
-    if not vacant:
-        template = _template(phase, tilt, charges == {1, 3})
-    others = {prototypes.A: shares(a), prototypes.X: shares(x)}
-    roles = zip(template.get_tags(), template.get_initial_charges(), strict=True)
-    return template, [others.get(tag) or shares(b, round(charge)) for tag, charge in roles]
+    angles = np.full(3, np.radians(tilt) * (phase in TILTED))
+    if compound.layers:
+        return prototypes.ruddlesden_popper(compound.layers, angles, compound.double)
+    name = "vacancy" if compound.family == "A2BX6" else "antiphase" if phase == "rhombohedral" else phase
+    return prototypes.prototype(name, angles, compound.double)
 
 
-def _from_structure(atoms: Atoms) -> tuple[Atoms, list[Shares]]:
+def _from_formula(formula: str, phase: str | None, tilt: float | None) -> Plan:
+    from deltaks.workflows.compounds import read_compound
+
+    compound = read_compound(formula)
+    template = _template(compound, _phase(compound, phase), tilt)
+    tags, anions = template.get_tags(), compound.sites[X]
+    sites = [compound.sites[tag] for tag in tags]
+    if compound.layers and len(anions) > 1:
+        # The largest anion takes the terminal sites if it just fills them, as in Cs2PbI2Cl2 and Sr2CuO2Cl2.
+        largest, terminal = max(anions, key=ANION_RADII.__getitem__), template.arrays["face"][tags == X] != 0
+        if abs(anions[largest] - terminal.mean()) < 1e-3:
+            rest = {ion: share / (1 - anions[largest]) for ion, share in anions.items() if ion != largest}
+            for site, ends in zip(np.flatnonzero(tags == X), terminal, strict=True):
+                sites[site] = {largest: 1.0} if ends else rest
+    return Plan(template, sites, compound.charges)
+
+
+def _from_structure(atoms: Atoms) -> Plan:
     partial = partial_sites(atoms)
     if any({"C", "N", "H", "D"} & set(site) for site in partial.values()):
         raise InputError("a disordered organic cation cannot be made whole: build from the formula instead")
@@ -100,54 +163,66 @@ def _from_structure(atoms: Atoms) -> tuple[Atoms, list[Shares]]:
         sites.append(filled if total > 1 - FULL else filled | {VACANCY: 1 - total})
         origin = atoms.positions[members[0]]
         positions.append(origin + find_mic(atoms.positions[members] - origin, atoms.cell)[0].mean(0))
-    return Atoms(f"X{count}", positions, cell=atoms.cell, pbc=atoms.pbc), sites
+    template = Atoms(f"X{count}", positions, cell=atoms.cell, pbc=atoms.pbc)
+    if atoms.has("initial_magmoms"):
+        leaders = np.unique(site_of, return_index=True)[1]
+        template.set_initial_magnetic_moments(atoms.get_initial_magnetic_moments()[leaders])
+    return Plan(template, sites, {})
+
+
+def _occupied(template: Atoms, ions: list[str], magnetic: str | None) -> Atoms:
+    atoms = template[[ion != VACANCY for ion in ions]]
+    atoms.symbols, atoms.pbc = list(filter(None, ions)), True
+    return magnetised(atoms, magnetic) if magnetic else atoms
 
 
 def orderings(
     source: str | Atoms,
     count: int = 1,
-    phase: str = "cubic",
+    phase: str | None = None,
     supercell: Sequence[int] | None = None,
-    tilt: float = 10.0,
+    tilt: float | None = None,
     seed: int = 0,
+    magnetic: str | None = None,
 ) -> list[Atoms]:
     """Up to `count` distinct quasi-random cells of a formula, or of atoms with partial occupancies.
 
     `phase` and `tilt`, in degrees, are for a formula. `supercell` repeats that phase's cell, or the atoms'.
+    A `magnetic` order ("ferro", "A", "C", "G" or "ferri") sets initial moments, and may double the cell.
     """
     if not (1 <= count <= MOST_ORDERINGS and seed >= 0):
         raise InputError(f"ask for 1 to {MOST_ORDERINGS} orderings, with a seed of 0 or more")
-    template, sites = (
-        _from_formula(source, phase, tilt) if isinstance(source, str) else _from_structure(source)
-    )
-    repeat = tuple(supercell_for(template, sites) if supercell is None else supercell)
+    magnetic = None if magnetic is None else order_named(magnetic)
+    plan = _from_formula(source, phase, tilt) if isinstance(source, str) else _from_structure(source)
+    template, sites, charges = plan.template, plan.sites, plan.fixed_charges
+    repeat = tuple(supercell_for(template, sites, charges) if supercell is None else supercell)
     if len(repeat) != 3 or min(repeat) < 1 or np.prod(repeat, dtype=float) * len(template) > MOST_ATOMS:
         raise InputError(f"a supercell is three positive numbers that give at most {MOST_ATOMS} atoms")
-    template, cells = template.repeat(repeat), []
-    for number, ions in enumerate(quasi_random(template, sites * int(np.prod(repeat)), count, seed)):
+    template, copies, cells = template.repeat(repeat), int(np.prod(repeat)), []
+    if holds(sites, copies, {}) and not holds(sites, copies, charges):
+        raise InputError("this supercell rounds the composition to a charged one: give another, or none")
+    for number, ions in enumerate(quasi_random(template, sites * copies, count, seed)):
         if isinstance(source, str):
-            atoms = assemble(template, ions, seed + number)
+            atoms = assemble(plan.charged(template, ions), ions, seed + number, magnetic)
         else:
-            filled = [ion != VACANCY for ion in ions]
-            atoms = Atoms(list(filter(None, ions)), template.positions[filled], cell=template.cell, pbc=True)
+            atoms = _occupied(template, ions, magnetic)
         symbols = atoms.get_chemical_symbols()
-        atoms = atoms[
-            np.argsort([symbols.index(symbol) for symbol in symbols], kind="stable")
-        ]  # as VASP needs
-        check_structure(atoms)
+        atoms = atoms[np.argsort([symbols.index(s) for s in symbols], kind="stable")]  # as VASP needs
+        check_structure(Atoms(atoms.numbers, atoms.positions, cell=atoms.cell, pbc=True))
         cells.append(atoms)
     return cells
 
 
 def build(
     source: str | Atoms,
-    phase: str = "cubic",
+    phase: str | None = None,
     supercell: Sequence[int] | None = None,
-    tilt: float = 10.0,
+    tilt: float | None = None,
     seed: int = 0,
+    magnetic: str | None = None,
 ) -> Atoms:
     """The first of the `orderings`."""
-    return orderings(source, 1, phase, supercell, tilt, seed)[0]
+    return orderings(source, 1, phase, supercell, tilt, seed, magnetic)[0]
 
 
 def _in_order(template: Atoms, sites: Sequence[Shares], by_axis: bool) -> list[str] | None:
@@ -178,9 +253,10 @@ def _has_pure_chain(template: Atoms, ions: list[str]) -> bool:
 
 def smallest(formula: str, phase: str = "cubic") -> Atoms:
     """An ordered cell of high symmetry: the phase's own, or two formula units. Failing those, as `build`."""
-    cells = [_from_formula(formula, phase, SMALL_CELL_TILT)]
-    cells += [_from_formula(formula, "rhombohedral", 0)] if len(cells[0][0]) == 5 else []
-    for template, sites in cells:
+    plans = [_from_formula(formula, phase, SMALL_CELL_TILT)]
+    plans += [_from_formula(formula, "rhombohedral", 0)] if len(plans[0].sites) == 5 else []
+    for plan in plans:
+        template, sites = plan.template, plan.sites
         choices = [ions for by_axis in (True, False) if (ions := _in_order(template, sites, by_axis))]
         if choices := [ions for ions in choices if not _has_pure_chain(template, ions)]:
             cell = template.cell[:], template.get_scaled_positions()
@@ -188,7 +264,6 @@ def smallest(formula: str, phase: str = "cubic") -> Atoms:
                 Geometry(*map(torch.tensor, cell)),
                 [np.unique(c, return_inverse=True)[1] for c in choices],
             )
-            return assemble(
-                template, choices[np.argmax([len(Operations.of(geometry, k).rotations) for k in kinds])]
-            )
+            ions = choices[np.argmax([len(Operations.of(geometry, k).rotations) for k in kinds])]
+            return assemble(plan.charged(template, ions), ions)
     return build(formula, phase)

@@ -1,1 +1,1 @@
-"""Idealised halide crystals, made from their ions."""
+"""Idealised crystals, made from their ions."""

@@ -1,6 +1,6 @@
 """Quasi-random orderings of shared sites (Zunger, Wei, Ferreira and Bernard, Phys. Rev. Lett. 65, 353)."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import product
 
 import numpy as np
@@ -11,6 +11,7 @@ from deltaks.crystals.neighbours import neighbours
 from deltaks.errors import InputError
 
 Shares = dict[str, float]
+FULL = 0.03  # a site whose occupancies add up to within this of 1 is full
 TOLERANCE = 0.015  # by which an ion's share of its sites may be rounded
 FEWEST_SITES, MOST_SITES = 40, 400  # of a supercell that is chosen for the user
 REACH, SHELL_GAP, SHELLS = 10.0, 0.35, 4  # Å; distances closer than SHELL_GAP make one shell of neighbours
@@ -31,16 +32,27 @@ def counts_of(shares: Shares, sites: int) -> np.ndarray | None:
     return counts if counts.all() and np.abs(counts - exact).max() <= TOLERANCE * sites else None
 
 
-def supercell_for(template: Atoms, sites: Sequence[Shares]) -> tuple[int, ...]:
-    """The smallest compact repeat that holds the composition."""
-    if not (groups := _sublattices(sites)):
+def holds(sites: Sequence[Shares], cells: int, charges: Mapping[str, float]) -> bool:
+    """Whether so many cells hold the composition, with no change to the sum of any fixed `charges`."""
+    excess = 0.0
+    for group in _sublattices(sites):
+        shares, places = sites[group[0]], cells * len(group)
+        if (counts := counts_of(shares, places)) is None:
+            return False
+        excess += (counts - places * np.array(list(shares.values()))) @ [charges.get(i, 0) for i in shares]
+    return abs(excess) < 0.5
+
+
+def supercell_for(template: Atoms, sites: Sequence[Shares], charges: Mapping[str, float]) -> tuple[int, ...]:
+    """The smallest compact repeat that `holds` the composition."""
+    if not _sublattices(sites):
         return 1, 1, 1
     choices = []
     for repeat in product(range(1, 7), repeat=3):
         cells, lengths = int(np.prod(repeat)), template.cell.lengths() * repeat
         aspect = lengths.max() / lengths.min()
         sized = FEWEST_SITES <= cells * len(template) <= max(MOST_SITES, len(template))
-        if sized and all(counts_of(sites[g[0]], cells * len(g)) is not None for g in groups):
+        if sized and holds(sites, cells, charges):
             choices.append((aspect > 2.1, cells, round(aspect, 3), repeat))
     if not choices:
         raise InputError(

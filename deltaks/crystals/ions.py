@@ -1,7 +1,11 @@
 """The sizes of ions, and the organic cations' geometries. Lengths are in Å."""
 
+from functools import cache
+
 import numpy as np
 from ase import Atoms
+from ase.data import atomic_numbers
+from pymatgen.core import Element
 from scipy.spatial.transform import Rotation
 
 from deltaks.errors import InputError
@@ -17,7 +21,9 @@ RADII = {
     4: {"Ge": 0.50, "Sn": 0.64, "Pb": 0.72, "Te": 0.72, "Zr": 0.62},
 }
 # fmt: on
-MOLECULES = "MA", "FA"
+MOLECULES, SPACERS = ("MA", "FA"), ("BA", "PEA")  # those that fit a cage, and those that part layers
+ANION_CHARGES = {"O": -2, "S": -2, "Se": -2, "F": -1, "Cl": -1, "Br": -1, "I": -1}
+GROWTH = 0.1  # of a cation with each electron, below its lowest tabulated charge
 
 
 def radius(ion: str, charge: int) -> float:
@@ -25,6 +31,24 @@ def radius(ion: str, charge: int) -> float:
         known = ", ".join(RADII[charge])
         raise InputError(f"no bond length is known for {ion} with a charge of {charge:+d}, only for {known}")
     return RADII[charge][ion]
+
+
+@cache
+def _shannon_radii(ion: str) -> dict[int, float]:
+    """By rising charge. RADII has the molecules, and the lone-pair ions that Shannon left out."""
+    radii = {charge: known[ion] for charge, known in RADII.items() if charge > 0 and ion in known}
+    if atomic_numbers.get(ion, 0) > 1 and ion not in ANION_CHARGES:
+        for charge, entries in Element(ion).data.get("Shannon radii", {}).items():
+            if "VI" in entries and int(charge) > 0:
+                radii[int(charge)] = max(spin["ionic_radius"] for spin in entries["VI"].values())
+    return dict(sorted(radii.items()))
+
+
+def shannon_radius(ion: str, charge: float) -> float:
+    """Of a high-spin cation in an octahedron (Shannon, Acta Cryst. A 32, 751). The charge may be a mean."""
+    if not (radii := _shannon_radii(ion)):
+        raise InputError(f"no bond length is known for {ion} as a cation")
+    return float(np.interp(charge, list(radii), list(radii.values()))) + GROWTH * max(min(radii) - charge, 0)
 
 
 def molecule(name: str, rng: np.random.Generator | None = None) -> Atoms:

@@ -1,6 +1,6 @@
-"""Structure types, as cells of sites in which a metal-halide bond has length 1.
+"""Structure types, as cells of sites in which a metal-anion bond has length 1.
 
-A site's tag is its role, and its initial charge is that of the ion that goes there.
+A site's tag is its role, and its initial charge is that of the ion that goes there, at first in a halide.
 """
 
 from collections.abc import Callable, Sequence
@@ -11,7 +11,7 @@ from ase import Atoms
 from ase.build import make_supercell
 from ase.spacegroup import crystal
 
-A, B, X, SECOND_B = range(4)
+A, B, X, SECOND_B, OUTER_A = range(5)  # the last lies on the face of a Ruddlesden-Popper slab
 ROCK_SALT = (0, 1, 1), (1, 0, 1), (1, 1, 0)
 # Each perovskite's supercell of the cubic one, and Glazer's superscripts for its tilts about the cubic axes.
 PEROVSKITES = {
@@ -21,6 +21,14 @@ PEROVSKITES = {
     "antiphase": (ROCK_SALT, "---"),
     "orthorhombic": (((1, -1, 0), (1, 1, 0), (0, 0, 2)), "--+"),
 }
+# Each ferroelectric's parent among those, and its polarisation along the cubic axes.
+POLAR = {
+    "P4mm": ("cubic", (0, 0, 1)),
+    "Amm2": ("cubic", (1, 1, 0)),
+    "R3m": ("cubic", (1, 1, 1)),
+    "R3c": ("antiphase", (1, 1, 1)),
+}
+LAYERS = {"rp1": 1, "rp2": 2, "rp3": 3}  # of octahedra, in a Ruddlesden-Popper slab
 
 
 def perovskite(
@@ -36,11 +44,32 @@ def perovskite(
         atoms.positions += np.tan(angle) * sign[:, None] * np.cross(np.eye(3)[axis], bond)
     shrink = (1 + (np.tan(angles) ** 2).sum() - np.tan(angles) ** 2) ** -0.5
     atoms.set_cell(atoms.cell * shrink, scale_atoms=True)
+    if tilts == "--+":  # rigid octahedra would also shear the cell, in the xy plane
+        atoms.info["shear"] = np.tan(angles[:2]).prod() / 2
     if double:
         tags[(tags == B) & (octahedron.sum(1) % 2 == 1)] = SECOND_B
     atoms.set_tags(tags)
     atoms.set_initial_charges(np.array([1, 1 if double else 2, -1, 3])[tags])
     return atoms
+
+
+def ruddlesden_popper(layers: int, angles: np.ndarray, double: bool = False) -> Atoms:
+    """One slab of A(n+1)B(n)X(3n+1) about z = 0: I4/mmm, or tilted as a⁻a⁻c⁺.
+
+    The array `face` is 1 for the A and X sites on top of the slab, and -1 for those below it.
+    """
+    plane = PEROVSKITES["tetragonal" if double or angles.any() else "cubic"][0][:2]
+    block = perovskite((*plane, (0, 0, layers + 1)), "--+", angles, double)
+    bond = block.cell[2, 2] / (2 * layers + 2)  # as projected on z
+    block.positions[:, 2] -= (layers + 1) * bond
+    level = np.rint(block.positions[:, 2] / bond).astype(int)
+    block.new_array("face", np.sign(level) * (np.abs(level) == layers))
+    slab = block[np.abs(level) <= layers]
+    slab.set_tags(np.where((slab.get_tags() == A) & (slab.arrays["face"] != 0), OUTER_A, slab.get_tags()))
+    slab.info = {"period": 2 * layers * bond + np.sqrt(2)}
+    # The next slab's terminal anions face this one's outer A sites, and its tilts mesh as in Ca3Ti2O7.
+    slab.cell[2] = slab.cell[0, 0] / 2, (-1) ** (layers + 1) * slab.cell[1, 1] / 2, slab.info["period"]
+    return slab
 
 
 def _wyckoff(group: int, lengths: Sequence[float], bond: float, metal: int, *sites: Sequence[float]) -> Atoms:
@@ -81,13 +110,27 @@ OTHERS: dict[str, Callable[[], Atoms]] = {
     "tetrahalide": partial(_wyckoff, 217, (7.45, 7.45, 7.45), 2.64, 4, (B, 0, 0, 0), (X, .190, .190, .190)),
 }
 # fmt: on
-NAMES = (*PEROVSKITES, "double", *OTHERS)
+NAMES = (*PEROVSKITES, "double", *OTHERS, *POLAR, *LAYERS)
 
 
-def prototype(name: str, angles: Sequence[float] | np.ndarray = (0.0, 0.0, 0.0)) -> Atoms:
-    """`angles`, in radians, tilt the perovskites."""
+def prototype(
+    name: str, angles: Sequence[float] | np.ndarray = (0.0, 0.0, 0.0), double: bool = False
+) -> Atoms:
+    """`angles`, in radians, tilt the perovskites and slabs. A ferroelectric is not yet polarised."""
     if name in OTHERS:
-        return OTHERS[name]()
-    return perovskite(
-        *PEROVSKITES["antiphase" if name == "double" else name], np.array(angles), name == "double"
-    )
+        atoms = OTHERS[name]()
+        atoms.info["type"] = name
+    elif name in LAYERS:
+        atoms = ruddlesden_popper(LAYERS[name], np.array(angles), double)
+    elif name in POLAR:
+        parent, axis = POLAR[name]
+        atoms = prototype(parent, angles, double)
+        atoms.info["polarisation"] = axis
+    elif name == "double":
+        atoms = prototype("antiphase", angles, True)
+    else:
+        supercell, tilts = PEROVSKITES[name]
+        if double and name != "orthorhombic":  # the others' cells cannot hold rock-salt order
+            supercell, tilts = ROCK_SALT, tilts.replace("+", "-")
+        atoms = perovskite(supercell, tilts, np.array(angles), double)
+    return atoms

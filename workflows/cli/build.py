@@ -15,6 +15,7 @@ from deltaks.workflows.cli.calculator import Index
 app = typer.Typer()
 FORMATS = {".cif": "cif", ".vasp": "vasp", ".poscar": "vasp", ".xyz": "extxyz", ".extxyz": "extxyz"}
 FORMATS |= {".traj": "traj", ".json": "json"}
+WITHOUT_MOMENTS = "cif", "vasp"
 
 
 def _holds(path: Path, draft: Path) -> bool:
@@ -22,7 +23,11 @@ def _holds(path: Path, draft: Path) -> bool:
     from deltaks.io.structures import read_structures
 
     with suppress(InputError):
-        return path.stat().st_size == 0 or read_structures(path) == read_structures(draft)
+        if path.stat().st_size == 0:
+            return True
+        old, new = read_structures(path), read_structures(draft)
+        moments = [frames[0].get_initial_magnetic_moments().tolist() for frames in (old, new)]
+        return old == new and moments[0] == moments[1]
     return False
 
 
@@ -32,9 +37,17 @@ def build(
     output: Annotated[Path, typer.Option("--output", "-o", help="A .cif, .vasp, POSCAR or .extxyz file.")],
     phase: Annotated[
         str | None,
-        typer.Option(help="cubic (the default), tetragonal, orthorhombic, rhombohedral, delta or hexagonal."),
+        typer.Option(
+            help="cubic (the default), tetragonal, orthorhombic, rhombohedral, P4mm, Amm2, R3m, R3c, delta "
+            "or hexagonal. For A3B2X9, sheet or dimer. For Ruddlesden-Popper layers, untilted or tilted."
+        ),
     ] = None,
-    tilt: Annotated[float | None, typer.Option(help="Of the octahedra, in degrees; by default 10.")] = None,
+    tilt: Annotated[
+        float | None, typer.Option(help="Of the octahedra, in degrees; by default what suits the ions.")
+    ] = None,
+    magnetic: Annotated[
+        str | None, typer.Option(help="The order of the initial moments: ferro, A, C, G or ferri.")
+    ] = None,
     supercell: Annotated[
         tuple[int, int, int] | None, typer.Option(help="Repeats of the cell; an alloy gets one by default.")
     ] = None,
@@ -56,11 +69,13 @@ def build(
     from_file = os.path.isfile(source) or Path(source).suffix.lower() in FORMATS  # noqa: PTH113 (any length)
     if from_file and (phase or tilt is not None):
         raise InputError("--phase and --tilt are for a formula: a file keeps its own structure")
-    if tilt and (phase or "cubic").lower() in ("cubic", "delta", "hexagonal"):
-        raise InputError("--tilt needs --phase tetragonal, orthorhombic or rhombohedral")
+    if tilt and not building.has_tilts(source, phase):
+        raise InputError("--tilt needs --phase with tilted octahedra, such as orthorhombic")
     start = read_structure(Path(source), index) if from_file else source
-    choices = shared.given(phase=phase, tilt=tilt)
-    cells = building.orderings(start, orderings, supercell=supercell, seed=seed, **choices)
+    cells = building.orderings(start, orderings, phase or None, supercell, tilt, seed, magnetic)
+    moments = cells[0].get_initial_magnetic_moments()
+    if moments.any() and kind in WITHOUT_MOMENTS:
+        raise InputError(f"{output.name} cannot hold the magnetic moments: write .extxyz, .traj or .json")
     paths = [output.with_stem(f"{output.stem}-{n + 1}") for n in range(len(cells))]
     paths = paths if orderings > 1 else [output]
     if from_file and any(path.exists() and path.samefile(source) for path in paths):
@@ -75,8 +90,8 @@ def build(
     if len(cells) < orderings:
         shared.errors.print(f"Only {len(cells)} of the {orderings} orderings differ in this cell")
     if as_json:
-        shared.print_json(
-            {"formula": formula, "atoms": len(cells[0]), "cell": cells[0].cell[:], "files": files}
-        )
+        summary = {"formula": formula, "atoms": len(cells[0]), "cell": cells[0].cell[:], "files": files}
+        shared.print_json(summary | ({"initial_magmoms": moments} if moments.any() else {}))
     else:
-        print(f"Wrote {formula} ({len(cells[0])} atoms, not relaxed) to {', '.join(files)}")
+        spins = f", moments {(moments > 0).sum()} up and {(moments < 0).sum()} down" if moments.any() else ""
+        print(f"Wrote {formula} ({len(cells[0])} atoms{spins}, not relaxed) to {', '.join(files)}")
