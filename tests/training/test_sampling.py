@@ -4,14 +4,16 @@ import numpy as np
 import pytest
 import spglib
 from ase.neighborlist import neighbor_list
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
+from pymatgen.core import Composition
 
 from deltaks.crystals.assembly import assemble
 from deltaks.crystals.checks import check_structure
 from deltaks.crystals.prototypes import NAMES, prototype
 from deltaks.errors import InputError
-from deltaks.training.sampling import FEWEST_OPERATIONS, disturbed, sample, symmetric
+from deltaks.training.labels import label_key
+from deltaks.training.sampling import FEWEST_OPERATIONS, disturbed, generate, sample, symmetric
 
 ELEMENTS = [["Cs"], ["Sn", "Pb"], ["Cl", "Br", "I"]]
 
@@ -72,8 +74,8 @@ def test_some_samples_are_alloys():
 
 
 def test_an_element_without_a_bond_length_is_named():
-    with pytest.raises(InputError, match="Ti"):
-        next(sample(np.random.default_rng(0), [["Cs"], ["Ti"], ["I"]]))
+    with pytest.raises(InputError, match="Ar"):
+        next(sample(np.random.default_rng(0), [["Cs"], ["Ar"], ["I"]]))
 
 
 @given(st.integers(0, 2**31))
@@ -83,3 +85,82 @@ def test_a_symmetric_sample_is_disturbed_and_keeps_a_subgroup(seed):
     check_structure(atoms)
     found = spglib.get_symmetry((atoms.cell, atoms.get_scaled_positions(), atoms.numbers), 1e-6)
     assert len(found["rotations"]) >= FEWEST_OPERATIONS and not np.allclose(atoms.cell, ideal.cell)
+
+
+@pytest.mark.parametrize(
+    "sites, phases, key",
+    [
+        (ELEMENTS, [], "kcb51869bad2d6162"),
+        (
+            [["cs", "MA"], ["BA", "Ag", "Bi"], ["I", "Cl"]],
+            ["Double", "delta", "sheet", "rocksalt"],
+            "kc33d8fe4d4ec94ce",
+        ),
+    ],
+)
+def test_halides_are_the_cells_that_stored_labels_are_keyed_on(sites, phases, key):
+    """The keys are those of version 0.5.0."""
+    assert label_key(generate(np.random.default_rng(1), 8, [], sites, phases)[-1], None) == key
+
+
+@given(st.integers(0, 2**31), st.sampled_from(["O", "S", "Se", "F"]), st.sampled_from(["", "rp1", "rp2"]))
+def test_ceramics_are_neutral_and_dense(seed, anion, phase):
+    states = {
+        "K": 1,
+        "Sr": 2,
+        "La": 3,
+        "Li": 1,
+        "Mg": 2,
+        "Sc": 3,
+        "Si": 4,
+        "O": -2,
+        "S": -2,
+        "Se": -2,
+        "F": -1,
+    }
+    sites = ["K", "Sr", "La"], ["Li", "Mg", "Sc", "Si"], [anion]
+    (atoms,) = generate(np.random.default_rng(seed), 1, [], sites, phase.split())
+    check_structure(atoms)
+    assert Composition(atoms.get_chemical_formula()).oxi_state_guesses({s: [q] for s, q in states.items()})
+    low, high = {"O": (7.5, 19), "F": (9, 21), "S": (14, 33), "Se": (16, 38)}[anion]
+    assert low < atoms.get_volume() / len(atoms) < high
+
+
+def test_oxides_come_in_ferroelectric_phases_too():
+    cells = generate(np.random.default_rng(0), 30, [], [["Ba"], ["Ti"], ["O"]], [])
+    assert {atoms.info["family"] for atoms in cells} >= {"cubic", "P4mm", "Amm2", "R3m", "R3c"}
+    assert {atoms.get_chemical_formula(empirical=True) for atoms in cells} == {"BaO3Ti"}
+
+
+@settings(max_examples=10)
+@given(st.integers(0, 2**31), st.sampled_from(["cubic", "orthorhombic", "R3c", "rp1"]))
+def test_a_magnetic_order_survives_the_rattling(seed, phase):
+    sites = ["K" if phase == "rp1" else "La"], ["Fe", "Zn" if phase == "rp1" else "Al"], ["F", "O"]
+    (atoms,) = generate(np.random.default_rng(seed), 1, [], sites, [f"{phase}:g"])
+    iron = atoms[atoms.symbols == "Fe"]
+    moments, (first, second) = iron.get_initial_magnetic_moments(), neighbor_list("ij", iron, 4.7)
+    assert moments.min() < -3 and moments.max() > 3 and (moments[first] * moments[second] < 0).all()
+
+
+@pytest.mark.parametrize("spacer, carbons", [("BA", 4), ("pea", 8)])
+def test_spacers_are_whole_and_part_the_slabs(spacer, carbons):
+    for atoms in generate(np.random.default_rng(0), 2, [], [[spacer], ["Sn", "Pb"], ["I"]], ["rp1"]):
+        check_structure(atoms)
+        counts = atoms.symbols.formula.count()
+        assert (counts["C"], counts["H"], counts["I"]) == tuple(n * counts["N"] for n in (carbons, 12, 2))
+        assert set(np.bincount(neighbor_list("i", atoms, 1.35))[atoms.symbols == "H"]) == {1}
+
+
+@pytest.mark.parametrize(
+    "sites, phase, cause",
+    [
+        ("Sr Ti O", "cubic:G", "has none"),
+        ("La Fe O", "cubic:Z", "unknown magnetic order"),
+        ("La Fe N", "cubic", "the anions are"),
+        ("K Ti O", "cubic", "cannot have the charges"),
+        ("BA Pb I", "cubic", "fit only"),
+    ],
+)
+def test_what_cannot_be_generated(sites, phase, cause):
+    with pytest.raises(InputError, match=cause):
+        generate(np.random.default_rng(0), 1, [], [[ion] for ion in sites.split()], [phase])

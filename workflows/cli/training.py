@@ -36,11 +36,15 @@ def label(
         ),
     ] = 0,
     seed: Annotated[int, typer.Option(min=0, help="The same seed generates the same cells.")] = 0,
-    a_site: Annotated[str, typer.Option(help="Ions on the A site of generated cells; MA and FA too.")] = "Cs",
+    a_site: Annotated[
+        str, typer.Option(help="Ions on the A site of generated cells; MA, FA, BA and PEA too.")
+    ] = "Cs",
     b_site: Annotated[str, typer.Option(help="Elements on the B site.")] = "Sn,Pb",
-    x_site: Annotated[str, typer.Option(help="Elements on the X site.")] = "Cl,Br,I",
+    x_site: Annotated[
+        str, typer.Option(help="Elements on the X site: O, S, Se, F, Cl, Br or I.")
+    ] = "Cl,Br,I",
     phases: Annotated[
-        str | None, typer.Option(help="Generate only these, such as cubic,orthorhombic.")
+        str | None, typer.Option(help="Generate only these, each with any magnetic order: cubic,R3c:G,rp1.")
     ] = None,
     kpts: shared.Kpts = None,
     kspacing: shared.Kspacing = None,

@@ -87,7 +87,7 @@ def test_it_resumes_keeps_the_best_round_and_stops(loop, tmp_path):
         ("rounds = 0", "whole number"),
         ("rounds = ", "not a TOML file"),
         ("x_site = [1]", "list of names"),
-        ('x_site = "O"', "no bond length is known for O"),
+        ('x_site = "N"', "no bond length is known for N"),
         ('kspacing = "fine"', "positive number"),
         ('start = "missing"', "no model"),
     ],
