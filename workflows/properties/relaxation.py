@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, compress
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ from ase.io.trajectory import Trajectory
 from deltaks.calculation import strain_between
 from deltaks.calculators import DeltaKS
 from deltaks.crystals.checks import check_structure
+from deltaks.crystals.oxidation import starting_moments
 from deltaks.errors import DeltaKSError, InputError, UnfinishedError
 from deltaks.io.files import replacing
 from deltaks.io.folders import resumable
@@ -28,7 +29,8 @@ from deltaks.workflows.properties.optimiser import free_energy, next_structure
 STRESS_VOLUME = 50.0  # Å³; stress times this, or the volume an atom if that is larger, is held to fmax
 # Meshes are chosen again past the first strain and, once the forces have converged, past the second.
 FAR_STRAIN, SETTLED_STRAIN = 0.15, 0.01
-SYMMETRY_TOLERANCE = 0.01  # Å
+SYMMETRY_TOLERANCE, MOMENT_TOLERANCE = 0.01, 0.05  # Å, μB
+MOMENTS = "magmom", "magmoms"
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,14 +43,38 @@ class Relaxation:
         return self.frames[-1]
 
     def write(self, stem: Path) -> None:
-        """The relaxed structure. One that is not converged is left in the trajectory alone."""
+        """The relaxed structure. One that is not converged is left in the trajectory alone.
+
+        A magnetic or charged cell gets no CIF, which would stand for another state.
+        """
         if self.summary["converged"]:
             atoms = self.atoms.copy()
             atoms.calc, atoms.constraints = self.atoms.calc, []
             atoms.info = _origin(self.summary["parameters"])
-            for suffix in "cif", "extxyz":
+            for suffix in ["extxyz"] if _electronic_state(atoms) else ["cif", "extxyz"]:
                 with replacing(Path(f"{stem}.{suffix}")) as draft:
                     ase.io.write(draft, atoms, format=suffix)
+
+
+def _electronic_state(atoms: Atoms) -> list[Any]:
+    """The initial moments and the net charge, unless the atoms would have the same state without them."""
+    moments, charge = atoms.get_initial_magnetic_moments(), float(atoms.get_initial_charges().sum())
+    quenched = atoms.has("initial_magmoms") and starting_moments(atoms.get_chemical_symbols()).any()
+    if moments.any() or quenched or round(charge, 1):
+        return [moments.round(6) + 0.0, round(charge, 6) + 0.0]
+    return []
+
+
+def magnetic_symmetry(atoms: Atoms) -> FixSymmetry:
+    """Makes the space group exact, and holds those operations that keep or reverse all initial moments."""
+    held, moments = FixSymmetry(atoms, SYMMETRY_TOLERANCE), atoms.get_initial_magnetic_moments()
+    kept = [
+        any(np.allclose(moments[images], sign * moments, atol=MOMENT_TOLERANCE) for sign in (1, -1))
+        for images in held.symm_map
+    ]
+    held.rotations, held.translations = held.rotations[kept], held.translations[kept]
+    held.symm_map = list(compress(held.symm_map, kept))
+    return held
 
 
 def largest_force(frame: Atoms) -> float:
@@ -83,9 +109,10 @@ def evaluated(atoms: Atoms, calculator: DeltaKS, key: str = "") -> Atoms:
     frame = atoms.copy()
     frame.info = {"job": key, "reference_cell": calculator.parameters["reference_cell"]}
     names = "energy", "free_energy", "forces", "stress"
-    frame.calc = SinglePointCalculator(
-        frame, **{name: calculator.get_property(name, atoms) for name in names}
-    )
+    results = {name: calculator.get_property(name, atoms) for name in names}
+    if np.any(calculator.results.get("magmoms", 0)):
+        results |= {name: calculator.get_property(name, atoms) for name in MOMENTS}
+    frame.calc = SinglePointCalculator(frame, **results)
     frame.info |= _origin(resolved(calculator.calculation.options))
     return frame
 
@@ -136,7 +163,8 @@ def _result(frames: list[Atoms], recorded: dict[str, Any], converged: bool, **ex
         "dispersion": recorded["dispersion"],
         "parameters": recorded,
     }
-    return Relaxation(frames, summary | extra)
+    moments = {name: last.calc.results[name] for name in MOMENTS if name in last.calc.results}
+    return Relaxation(frames, summary | moments | extra)
 
 
 def relax(
@@ -166,7 +194,8 @@ def relax(
     defining = {
         name: value for name, value in recorded.items() if name not in ("maxiter", "extrapolate", "soc")
     }
-    key, path = job_key(atoms, defining, freedom, keep_symmetry), Path(trajectory) if trajectory else None
+    key = job_key(atoms, defining, freedom, keep_symmetry, *_electronic_state(atoms))
+    path = Path(trajectory) if trajectory else None
     with resumable(path):
         return _relax(atoms, parameters, recorded, freedom, keep_symmetry, fmax, steps, path, key, report)
 
@@ -177,8 +206,10 @@ def _relax(
 ) -> Relaxation:  # fmt: skip
     frames = _stored(path, key)
     current = Atoms(atoms.numbers, atoms.positions, cell=atoms.cell, pbc=True, constraint=atoms.constraints)
+    for name in filter(atoms.has, ("initial_magmoms", "initial_charges")):
+        current.new_array(name, atoms.arrays[name])
     if keep_symmetry:
-        current.constraints = [*current.constraints, FixSymmetry(current, SYMMETRY_TOLERANCE)]
+        current.constraints = [*current.constraints, magnetic_symmetry(current)]
     for frame in frames:
         frame.constraints = current.constraints
     pinned = parameters.pop("reference_cell", None)

@@ -9,6 +9,8 @@ from ase.data import covalent_radii
 from ase.neighborlist import neighbor_list
 from scipy import sparse
 
+from deltaks.crystals.sizes import ANION_RADII
+
 _PAIRS = np.eye(3)[[0, 1, 2, 1, 0, 0], :, None] * np.eye(3)[[0, 1, 2, 2, 2, 1], None]
 STRAINS = _PAIRS + _PAIRS.mT
 STRAINS /= np.linalg.norm(STRAINS, axis=(1, 2), keepdims=True)
@@ -16,6 +18,10 @@ REACH = 5.0  # Å
 # Badger's rule for a covalent bond (eV Å), and its fall as the bond stretches.
 BADGER, FALL, LARGEST_RADIUS = 45.0, 5.0, 1.5
 ANGLE, ANGLE_REACH = 4.0, 2.36  # eV/Å², between light atoms that are this close and so share a neighbour
+# The edges of an octahedron of small or doubly charged anions are stiff: eV/Å² where two touch.
+# Plane-wave forces and stresses of rattled perovskites give these, to within a factor of about two.
+EDGES = {"O": 1.5, "F": 0.8, "S": 1.0, "Se": 0.9}
+EDGE_FALL = 10.0
 SIDEWAYS = 0.005  # a spring's stiffness across it, over that along it
 FLOOR, CELL_FLOOR = 0.03, 0.01  # eV/Å² on each atom, and eV/Å³ on each strain
 
@@ -29,8 +35,12 @@ class Springs:
             np.linalg.norm(vectors, axis=1),
             covalent_radii[atoms.numbers].clip(max=LARGEST_RADIUS),
         )
-        bond, light = radii[first] + radii[second], atoms.numbers < 10
+        bond, light = radii[first] + radii[second], (atoms.numbers < 10) & (atoms.numbers != 3)
         stiffness = BADGER / bond**3 * np.exp(-FALL * (lengths / bond - 1).clip(min=-0.1))
+        edges = np.array([EDGES.get(symbol, 0) for symbol in atoms.symbols])
+        sizes = np.array([ANION_RADII.get(symbol, 1) for symbol in atoms.symbols])
+        apart = (lengths / (sizes[first] + sizes[second]) - 1).clip(min=-0.1)
+        stiffness = np.maximum(stiffness, np.sqrt(edges[first] * edges[second]) * np.exp(-EDGE_FALL * apart))
         self.molecular = light[first] & light[second] & (lengths < ANGLE_REACH)
         self.stiffness = np.where(self.molecular, stiffness.clip(min=ANGLE), stiffness) / 2
         ends = sparse.eye_array(len(atoms), format="csr")
