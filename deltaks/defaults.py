@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from ase.units import Hartree
 
+from deltaks.crystals.oxidation import ANIONS
 from deltaks.engine.basis.radial import WAVE_STEP, WAVES
 from deltaks.engine.basis.species import Species, basis_shells
 from deltaks.errors import InputError
@@ -106,6 +107,11 @@ def check_cutoff(cutoff: float, species: Iterable[Species]) -> None:
             f"{np.ceil(least * Hartree - 1e-9):.0f}: it is the density's cutoff, four times a plane-wave "
             "code's (VASP's ENCUT). Leave it unset for a converged one"
         )
+
+
+def is_often_a_metal(symbols: set[str]) -> bool:
+    """PBE leaves no gap in a third of the perovskites beyond the halides."""
+    return not (symbols <= FIRST_ELEMENTS or symbols.isdisjoint(ANIONS))
 
 
 def default_kspacing(symbols: Iterable[str]) -> float:

@@ -205,12 +205,14 @@ class Settings:
         )
 
     def with_electrons(self, options: Options, atoms: Atoms) -> Options:
-        """The `options` with the charge and spin of `atoms`. Partly filled bands are smeared unless told."""
+        """The `options` with the charge and spin of `atoms`, and smearing where bands may be partly filled."""
         electrons = electrons_of(atoms, self.charge, self.spinpol, bool(self.smearing))
-        convergence = options.convergence
+        convergence, method = options.convergence, options.method
+        width = (defaults.SMEARING if self.smearing is None else self.smearing) / Hartree
         if electrons.partly_filled:
-            width = defaults.SMEARING if self.smearing is None else self.smearing
-            convergence = replace(convergence, smearing=width / Hartree, needs_gap=options.method.learned)
+            convergence = replace(convergence, smearing=width, needs_gap=method.learned)
+        elif width and method.takes_metals and defaults.is_often_a_metal(atoms.symbols.species()):
+            convergence = replace(convergence, smearing=width, needs_gap=False)
         return replace(options, electrons=electrons, convergence=convergence)
 
     def solve(

@@ -8,6 +8,7 @@ import numpy as np
 from ase import Atoms
 
 from deltaks.calculators import DeltaKS
+from deltaks.crystals.oxidation import starting_moments
 from deltaks.io.files import to_json
 from deltaks.problem import Options
 from deltaks.settings import Settings
@@ -49,9 +50,18 @@ def resolved(options: Options) -> dict[str, Any]:
     return stated
 
 
+def electronic_state(atoms: Atoms) -> list[Any]:
+    """The initial moments and the net charge, unless the atoms would have the same state without them."""
+    moments, charge = atoms.get_initial_magnetic_moments(), float(atoms.get_initial_charges().sum())
+    quenched = atoms.has("initial_magmoms") and starting_moments(atoms.get_chemical_symbols()).any()
+    if moments.any() or quenched or round(charge, 1):
+        return [moments.round(6) + 0.0, round(charge, 6) + 0.0]
+    return []
+
+
 def job_key(atoms: Atoms, *choices: Any) -> str:
     """Tells a job that was interrupted from another one that uses the same file."""
     numbers = [np.round(array, 6) + 0.0 for array in (atoms.numbers, atoms.positions, atoms.cell[:])]
     held = [constraint.todict() for constraint in atoms.constraints]
-    text = to_json([numbers, held, choices], sort_keys=True)
+    text = to_json([numbers, held, [*choices, *electronic_state(atoms)]], sort_keys=True)
     return hashlib.sha256(text.encode()).hexdigest()[:16]

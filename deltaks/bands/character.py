@@ -20,7 +20,7 @@ def characters(bands: EdgeBands, shape: np.ndarray, count: int) -> tuple[np.ndar
     system, mesh = bands.system, gamma_centred(shape)
     shells, bloch, tensor, atoms = system.shells, system.bloch, system.geometry.tensor, len(system.crystal)
     used, irreducible, own = system.operations.reduce(mesh)
-    symmetry, kpoints = Symmetriser(used, system.geometry, system.pairs, shells.counts), mesh[irreducible]
+    symmetry, kpoints = Symmetriser(used, system.crystal, system.pairs), mesh[irreducible]
     turns = [None] if symmetry.trivial else list(symmetry.matrices.float())
     harmonics = tensor(np.eye(len(shells.counts) ** 2, dtype=np.float32)[shells.harmonic_of])
     overlap = bloch.group(system.overlap.float())

@@ -88,6 +88,13 @@ class Crystal:
         own = [s.slots(self.shells) for s in self.species]
         return np.concatenate([atom * self.shells.size + own[k] for atom, k in enumerate(self.kinds)])
 
+    @cached_property
+    def layouts(self) -> tuple[list[np.ndarray], np.ndarray]:
+        """The distinct sets of slots that the atoms use, and each atom's index among them."""
+        used = self.shells.radii[:, self.shells.radial_of] > 0
+        masks, own = np.unique(used, axis=0, return_inverse=True)
+        return [np.flatnonzero(mask) for mask in masks], own[self.kinds]
+
     def to_engine(self, kpoints: np.ndarray) -> np.ndarray:
         """Fractional k-points of the user's cell, as those of the reduced one."""
         return np.reshape(kpoints, (-1, 3)) @ self.reduction.T

@@ -20,7 +20,7 @@ class System:
         self.crystal, self.geometry, self.shells = crystal, crystal.geometry, crystal.shells
         self.device = self.geometry.lattice.device
         self.pairs = Pairs(self.geometry, self.shells.radii.max(1)[crystal.kinds], reach)
-        self.bloch = Bloch(self.geometry, self.pairs, crystal.slots, self.shells.size)
+        self.bloch = Bloch(crystal, self.pairs)
         self.operations = (
             Operations.of(self.geometry, crystal.magnetic_kinds) if symmetry else Operations.identity()
         )
@@ -28,7 +28,7 @@ class System:
         used, self.irreducible, self.own_kpoint = self.operations.reduce(kpoints)
         self.kpoints = kpoints[self.irreducible]
         self.weights = np.bincount(self.own_kpoint) / len(kpoints)
-        self.symmetrise = Symmetriser(used, self.geometry, self.pairs, self.shells.counts)
+        self.symmetrise = Symmetriser(used, crystal, self.pairs)
 
     def zeros(self, dtype: torch.dtype = torch.float64) -> Tensor:
         size = self.shells.size

@@ -47,9 +47,13 @@ class Term(ABC):
     def check(self, field: Tensor) -> None:  # noqa: B027
         """Raises if the term cannot be trusted at this converged field."""
 
-    def step(self, residual: Tensor) -> tuple[Tensor, Tensor]:
-        """For output minus input field: the change to make, and the error vector that measures it."""
-        return residual, residual.new_empty(0)
+    def step(self, residual: Tensor, susceptibility: float) -> Tensor:
+        """For output minus input field: the change to make, given the density of states of any carriers."""
+        return residual
+
+    def measure(self, field: Tensor) -> Tensor:
+        """A vector that is linear in the field. For a residual, its length is the SCF's error."""
+        return field.new_empty(0)
 
 
 class Linear(Term):

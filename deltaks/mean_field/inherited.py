@@ -1,4 +1,4 @@
-"""What `KRKS` and `KUKS` inherit from PySCF. Each setting and method does what PySCF's does, or is refused."""
+"""What `KRKS` and `KUKS` inherit from PySCF. Each setting and method acts as there, or is refused."""
 
 from collections.abc import Callable, Collection
 from typing import Any, NoReturn

@@ -33,10 +33,10 @@ class Matrices:
         bloch, phases, found = self.system.bloch, self._phases(), []
         for dm in channels:
             matrices = self.gauge[:, :, None].conj() * dm * self.gauge[:, None] / len(self.kpoints)
-            grouped = bloch.group(self.system.zeros())
+            grouped = bloch.zeros(phases)
             bloch.accumulate(
                 grouped,
-                self.system.geometry.tensor(matrices if phases.shape[2] == 2 else matrices.real),
+                self.system.geometry.tensor(matrices if phases.shape[1] == 2 else matrices.real),
                 phases,
             )
             found.append(bloch.ungroup(grouped))

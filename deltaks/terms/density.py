@@ -1,6 +1,7 @@
 """Terms that are functionals of the density on the mesh, which they share."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -8,15 +9,19 @@ from torch import Tensor
 from deltaks.engine.grid.collocation import Collocation
 from deltaks.engine.grid.mesh import Waves
 from deltaks.engine.lattice.geometry import Geometry
+from deltaks.engine.lattice.vacuum import vacua
 from deltaks.engine.term import Term
 
 # Given the waves of a geometry, a functional returns the energy as a function of each channel's ρ(G).
 Functional = Callable[[Waves], Callable[[Tensor], Tensor]]
 
-# A model dielectric function, typical of halides, damps long waves in the SCF's steps.
-PERMITTIVITY, SCREENING, DAMPING = 3.0, 0.9, 0.9
+# A model dielectric function damps long waves in the SCF's steps: its value at G = 0, the wave number past
+# which it falls to 1, and a share of every step. Carriers add Thomas and Fermi's screening to it.
+HALIDE, DENSE = (3.0, 0.9, 0.9), (6.0, 1.1, 0.7)
+DENSEST_HALIDE = 0.05  # valence electrons per bohr³ among the atoms; oxides have about 0.1
+LEAST_SUSCEPTIBILITY = 1e-5
 MEASURED = 0.27  # cycles per mesh step: shorter waves hold too little of a residual to be worth storing
-SPIN_DAMPING, SPIN_METRIC = 1.0, 1.0  # the spin density has no Coulomb energy, and so is not screened
+SPIN_METRIC = 1.0  # bohr²; the spin density has no Coulomb energy
 METRIC_FLOOR = 1.0  # bohr², added to the Coulomb kernel so that short waves count in the error too
 
 
@@ -36,7 +41,6 @@ class DensityFunctionals(Term):
         self.waves = waves = Waves(collocation.system.geometry, collocation.shape)
         self.parts = [functional(waves) for functional in functionals]
         squares = waves.squares
-        self.damping = DAMPING * (squares + SCREENING**2 / PERMITTIVITY) / (squares + SCREENING**2)
         i, j, k = ((axis / n) ** 2 for axis, n in zip(waves.axes, waves.shape, strict=True))
         inner = i[:, None, None] + j[:, None] + k < MEASURED**2  # the same waves at any strain, for the mixer
         self.measured = inner.flatten().nonzero()[:, 0]
@@ -87,11 +91,23 @@ class DensityFunctionals(Term):
         for channel, potential in zip(density, self._potential(field.grad), strict=True):
             yield from self.collocation.variations(geometry, channel, potential)
 
-    def step(self, residual: Tensor) -> tuple[Tensor, Tensor]:
-        charge = residual.mean(0)
-        step, parts = (charge * self.damping[..., None])[None], [(charge, self.metric)]
-        if len(residual) > 1:
-            spin = residual - charge
-            step, parts = step + SPIN_DAMPING * spin, [*parts, (spin[0], self.spin_metric)]
-        errors = [part.view(-1, 2).index_select(0, self.measured) * metric for part, metric in parts]
-        return step, torch.cat(errors).view(-1)
+    @cached_property
+    def _damping(self) -> Tensor:
+        crystal, squares = self.collocation.system.crystal, self.waves.squares
+        volume = crystal.geometry.volume.item()
+        for vacuum in vacua(*crystal.geometry.numpy()):
+            volume *= 1 - vacuum.share
+        permittivity, screening, share = HALIDE if crystal.electrons / volume < DENSEST_HALIDE else DENSE
+        return share * (squares + screening**2 / permittivity) / (squares + screening**2)
+
+    def step(self, residual: Tensor, susceptibility: float) -> Tensor:
+        charge, damping = residual.mean(0, keepdim=True), self._damping
+        if susceptibility > LEAST_SUSCEPTIBILITY:
+            damping = 1 / (1 / damping + susceptibility * self.waves.coulomb / (1 + self.waves.squares))
+        step = charge * damping[..., None]
+        return step if len(residual) == 1 else step + (residual - charge)
+
+    def measure(self, field: Tensor) -> Tensor:
+        channels = field.flatten(1, -2).index_select(1, self.measured)
+        charge = channels.mean(0)
+        return torch.cat([charge * self.metric, *((channels[1:] - charge) * self.spin_metric)]).view(-1)

@@ -113,7 +113,7 @@ def summary(results: dict[str, Any]) -> str:
     title = title_of(results["method"]) + (
         f" + {results['dispersion'].upper()}" if results["dispersion"] else ""
     )
-    width = results["smearing"]
+    width = results["smearing"] * (abs(results["free_energy"] - results["energy"]) > 5e-5)
     return "\n".join(
         [
             f"{results['formula']}, {title}: converged in "

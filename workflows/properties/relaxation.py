@@ -17,13 +17,12 @@ from ase.io.trajectory import Trajectory
 from deltaks.calculation import strain_between
 from deltaks.calculators import DeltaKS
 from deltaks.crystals.checks import check_structure
-from deltaks.crystals.oxidation import starting_moments
 from deltaks.errors import DeltaKSError, InputError, UnfinishedError
 from deltaks.io.files import replacing
 from deltaks.io.folders import resumable
 from deltaks.io.structures import read_structures
 from deltaks.results import gaps
-from deltaks.workflows.parameters import job_key, parameters_for, record, resolved
+from deltaks.workflows.parameters import electronic_state, job_key, parameters_for, record, resolved
 from deltaks.workflows.properties.optimiser import free_energy, next_structure
 
 STRESS_VOLUME = 50.0  # Å³; stress times this, or the volume an atom if that is larger, is held to fmax
@@ -51,18 +50,9 @@ class Relaxation:
             atoms = self.atoms.copy()
             atoms.calc, atoms.constraints = self.atoms.calc, []
             atoms.info = _origin(self.summary["parameters"])
-            for suffix in ["extxyz"] if _electronic_state(atoms) else ["cif", "extxyz"]:
+            for suffix in ["extxyz"] if electronic_state(atoms) else ["cif", "extxyz"]:
                 with replacing(Path(f"{stem}.{suffix}")) as draft:
                     ase.io.write(draft, atoms, format=suffix)
-
-
-def _electronic_state(atoms: Atoms) -> list[Any]:
-    """The initial moments and the net charge, unless the atoms would have the same state without them."""
-    moments, charge = atoms.get_initial_magnetic_moments(), float(atoms.get_initial_charges().sum())
-    quenched = atoms.has("initial_magmoms") and starting_moments(atoms.get_chemical_symbols()).any()
-    if moments.any() or quenched or round(charge, 1):
-        return [moments.round(6) + 0.0, round(charge, 6) + 0.0]
-    return []
 
 
 def magnetic_symmetry(atoms: Atoms) -> FixSymmetry:
@@ -194,7 +184,7 @@ def relax(
     defining = {
         name: value for name, value in recorded.items() if name not in ("maxiter", "extrapolate", "soc")
     }
-    key = job_key(atoms, defining, freedom, keep_symmetry, *_electronic_state(atoms))
+    key = job_key(atoms, defining, freedom, keep_symmetry)
     path = Path(trajectory) if trajectory else None
     with resumable(path):
         return _relax(atoms, parameters, recorded, freedom, keep_symmetry, fmax, steps, path, key, report)

@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 import spglib
@@ -10,6 +11,7 @@ from scipy.spatial import KDTree
 from torch import Tensor
 
 from deltaks.engine.basis.harmonics import rotation_matrix
+from deltaks.engine.crystal import Crystal
 from deltaks.engine.lattice.geometry import Geometry
 from deltaks.engine.lattice.pairs import Pairs
 
@@ -56,12 +58,34 @@ class Operations:
         return Operations(self.rotations[kept], self.translations[kept]), irreducible, own
 
 
+@dataclass(frozen=True, eq=False)
+class Orbits:
+    """The pairs between two layouts of slots, as the images of a few leaders under each operation."""
+
+    images: Tensor  # (operation × leader): pairs
+    pairs: Tensor
+    places: Tensor  # where each of those is among the images
+    elements: Tensor  # of a tile, that the two layouts use
+    left: Tensor  # (operation, slot, slot)
+    right: Tensor
+
+    def average(self, tiles: Tensor, result: Tensor) -> None:
+        """Both are (pair, element)."""
+        count, rows, columns = len(self.left), self.left.shape[1], self.right.shape[1]
+        whole = len(self.elements) == tiles.shape[1]
+        parts = tiles.index_select(0, self.images) if whole else tiles[self.images[:, None], self.elements]
+        half = (parts.view(count, -1, columns) @ self.right).view(count, -1, rows, columns)
+        leaders = half.permute(1, 3, 0, 2).reshape(-1, count * rows) @ self.left.flatten(0, 1) / count
+        half = (leaders @ self.left).view(count, -1, columns, rows)
+        images = (half.mT.reshape(count, -1, columns) @ self.right).view(-1, rows * columns)
+        result[(self.pairs,) if whole else (self.pairs[:, None], self.elements)] = images[self.places]
+
+
 class Symmetriser:
     """Averages tiles, forces and stress over some operations."""
 
-    def __init__(
-        self, operations: Operations, geometry: Geometry, pairs: Pairs, counts: tuple[int, ...]
-    ) -> None:
+    def __init__(self, operations: Operations, crystal: Crystal, pairs: Pairs) -> None:
+        geometry, counts = crystal.geometry, crystal.shells.counts
         self.operations, self.trivial = operations, len(operations.rotations) == 1
         lattice, fractional = geometry.numpy()
         self.rotations = lattice.T @ operations.rotations @ np.linalg.inv(lattice.T)
@@ -73,31 +97,36 @@ class Symmetriser:
         cells = np.rint(moved - fractional[self.atoms]).astype(int)
         shift = pairs.shift @ turn + cells[:, pairs.second] - cells[:, pairs.first]
         images = pairs.find(self.atoms[:, pairs.first], self.atoms[:, pairs.second], shift)
-        leaders, orbit = np.unique(images.min(0), return_inverse=True)
-        self.orbits = geometry.tensor(images[:, leaders].ravel())
-        self.places = geometry.tensor(images.argmin(0) * len(leaders) + orbit)
         self.matrices = torch.stack(
             [
                 torch.block_diag(*[d for l, n in enumerate(counts) for d in [rotation_matrix(l, r)] * n])
                 for r in torch.tensor(self.rotations)
             ]
         ).to(geometry.lattice)
+        (slots, layout), tensor, self.orbits = crystal.layouts, geometry.tensor, []
+        for (i, a), (j, b) in product(enumerate(slots), repeat=2):
+            if len(own := np.flatnonzero((layout[pairs.first] == i) & (layout[pairs.second] == j))):
+                leaders, orbit = np.unique(images[:, own].min(0), return_inverse=True)
+                places = images[:, own].argmin(0) * len(leaders) + orbit
+                indices = (
+                    images[:, leaders].ravel(),
+                    own,
+                    places,
+                    (a[:, None] * crystal.shells.size + b).ravel(),
+                )
+                turns = (self.matrices[:, tensor(used)][:, :, tensor(used)] for used in (a, b))
+                self.orbits.append(Orbits(*map(tensor, indices), *turns))
 
     def tiles(self, tiles: Tensor) -> Tensor:
+        """With or without an axis of spin channels."""
         if self.trivial:
             return tiles
-        if tiles.ndim > 3:
-            return torch.stack([self.tiles(channel) for channel in tiles])
-        count, size = self.matrices.shape[:2]
-
-        def turned(parts: Tensor, matrices: Tensor) -> Tensor:
-            """Dᵀ · tileᵀ · D, as two tall products for each operation D."""
-            half = (parts.reshape(count, -1, size) @ matrices).view(count, -1, size, size)
-            return (half.mT.reshape(count, -1, size) @ matrices).view(count, -1, size, size)
-
-        leaders = turned(tiles.index_select(0, self.orbits), self.matrices).mean(0)
-        images = turned(leaders.expand(count, -1, -1, -1), self.matrices).flatten(0, 1)
-        return torch.cat([images.index_select(0, self.places), tiles[-1:]])
+        result, shape = tiles.new_zeros(tiles.shape), (-1, tiles.shape[-3], tiles.shape[-1] ** 2)
+        for (given, averaged), orbits in product(
+            zip(tiles.reshape(shape), result.view(shape), strict=True), self.orbits
+        ):
+            orbits.average(given, averaged)
+        return result
 
     def forces(self, forces: np.ndarray) -> np.ndarray:
         return (forces[self.atoms] @ self.rotations).mean(0)

@@ -24,6 +24,7 @@ class Filling:
     bands: Tensor  # (spin, k, band)
     occupations: np.ndarray  # (spin, k, lowest bands), from 0 to 1
     entropy_term: float  # temperature × entropy
+    susceptibility: float  # dn/dμ: the density of states at the Fermi level, per volume
     density: Tensor
     weighted_density: Tensor | None  # by the band energies
 
@@ -96,10 +97,9 @@ def fill(
         occupations = _occupations(crystal, energies.double().cpu().numpy(), weights, smearing or SHARPEST)
     entropy = (entr(occupations) + entr(1 - occupations)).sum(2).mean(0) @ weights
     shares = system.geometry.tensor(2 * weights[:, None] * occupations).to(hamiltonian.dtype)
-    count, shape = occupations.shape[2], (*system.bloch.members.shape, system.shells.size**2)
-    densities = []
+    count, densities = occupations.shape[2], []
     for spin, own in enumerate(hamiltonian):
-        sums = [hamiltonian.new_zeros(shape) for _ in range(1 + weighted)]
+        sums = [system.bloch.zeros(hamiltonian) for _ in range(1 + weighted)]
         for batch, phases, values, orbitals in kept[spin] if kept else solver.states(own, count):
             energies[spin, batch], orbitals = values, orbitals[..., :count]
             filled = orbitals * shares[spin, batch, None]
@@ -108,5 +108,8 @@ def fill(
                 system.bloch.accumulate(sums[1], filled * values[:, None, :count] @ orbitals.mH, phases)
         densities.append([system.symmetrise.tiles(system.bloch.ungroup(part)) for part in sums])
     density, *others = map(torch.stack, zip(*densities, strict=True))
-    entropy_term = 2 * smearing * float(entropy)
-    return Filling(energies.double(), occupations, entropy_term, density, others[0] if weighted else None)
+    entropy_term, partly = 2 * smearing * float(entropy), (occupations * (1 - occupations)).sum(2).mean(0)
+    susceptibility = 2 * float(partly @ weights) / (smearing or math.inf) / system.geometry.volume.item()
+    return Filling(
+        energies.double(), occupations, entropy_term, susceptibility, density, others[0] if weighted else None
+    )

@@ -15,6 +15,7 @@ from deltaks.engine.term import Term
 from deltaks.errors import ConvergenceError, NoGapError
 
 SMALLEST_GAP = 2e-4  # 5 meV
+PLAIN_OVERLAP, LEAST_TRIES = 0.01, 30  # bands that overlap this much after so many steps will not part
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,9 @@ def converge(
     """Iterates from a guess at the density matrix, or from free atoms."""
     crystal, tolerance, smearing = system.crystal, convergence.tolerance, convergence.smearing
     needs_gap = convergence.needs_gap and not crystal.state.partly_filled
-    kpoints = KpointSchedule(system, may_start_sparse=density is None and not smearing)
+    kpoints = KpointSchedule(
+        system, may_start_sparse=density is None and not (smearing and system.crystal.state.spins > 1)
+    )
     density = system.symmetrise.tiles(system.first_density() if density is None else density)
     mixed = [term for term in terms if not term.expensive]
     held = HeldTerms(system, [term for term in terms if term.expensive], density, tolerance)
@@ -78,13 +81,15 @@ def converge(
         )
         density = filling.density
         outputs = {term: term.field(density) for term in mixed}
-        proposal, error = _damped_step(inputs, outputs)
-        error = error / math.sqrt(len(crystal))
+        residuals = {term: outputs[term] - field for term, field in inputs.items()}
+        error = _measured(residuals, len(crystal))
         filled = filled_bands(filling.bands, crystal.electrons, crystal.state.fixed_moment)
         residual, gap = error.norm().item(), gap_above(filling.bands, filled)
         if convergence.report:
             convergence.report(Step(number, residual, gap))
         if not math.isfinite(residual):
+            break
+        if mixer.stuck and needs_gap and not smearing and gap < -PLAIN_OVERLAP and number > LEAST_TRIES:
             break
         if number == 1:
             mixer.first_residual = residual
@@ -94,7 +99,13 @@ def converge(
             energies = (term.energy(field) for term, field in outputs.items())
             energy = sum(energies, tangent.energy(tangent.field(density))).item()
             return Solution(energy - filling.entropy_term, hamiltonian, filling, outputs, number)
-        inputs = _as_fields(mixer(proposal, error), inputs)
+        proposal = torch.cat(
+            [
+                (field + term.step(residuals[term], filling.susceptibility)).view(-1)
+                for term, field in inputs.items()
+            ]
+        )
+        inputs = _as_fields(mixer(proposal, error, _measured(inputs, len(crystal))), inputs)
         if kpoints.advance(number, residual) | held.advance(density, residual):
             mixer.move_on()
     if gap < SMALLEST_GAP and needs_gap and not smearing:
@@ -105,14 +116,8 @@ def converge(
     )
 
 
-def _damped_step(inputs: dict[Term, Tensor], outputs: dict[Term, Tensor]) -> tuple[Tensor, Tensor]:
-    """The fields that each term proposes, and their errors, as one vector each."""
-    proposals, errors = [], []
-    for term, field in inputs.items():
-        step, error = term.step(outputs[term] - field)
-        proposals.append((field + step).view(-1))
-        errors.append(error)
-    return torch.cat(proposals), torch.cat(errors)
+def _measured(fields: dict[Term, Tensor], atoms: int) -> Tensor:
+    return torch.cat([term.measure(field) for term, field in fields.items()]) / math.sqrt(atoms)
 
 
 def _as_fields(vector: Tensor, like: dict[Term, Tensor]) -> dict[Term, Tensor]:
