@@ -9,6 +9,7 @@ LATTICE = {
     "RbGeI3": 5.92, "KGeBr3": 5.52, "NaSnCl3": 5.55,
     "Cs2AgBiBr6": 11.35, "Cs2AgInCl6": 10.60, "Cs2NaSbI6": 12.20, "MAPbI3": 6.35,
 }  # fmt: skip
+OXIDES = {"SrTiO3": 3.94}
 MAIN = tuple(LATTICE)[:6]
 # Near PBE's own lattice constants, where spin-orbit coupling does not yet invert its bands.
 UNINVERTED = {"CsPbI3": 6.40, "CsPbBr3": 6.00, "CsPbCl3": 5.73, "CsSnI3": 6.30}
@@ -16,12 +17,12 @@ UNINVERTED = {"CsPbI3": 6.40, "CsPbBr3": 6.00, "CsPbCl3": 5.73, "CsSnI3": 6.30}
 
 def cubic(name: str, a: float | None = None) -> Atoms:
     sites = np.vstack([[0.5] * 3, [0] * 3, np.eye(3) / 2])
-    return Atoms(name, scaled_positions=sites, cell=[a or LATTICE[name]] * 3, pbc=True)
+    return Atoms(name, scaled_positions=sites, cell=[a or (LATTICE | OXIDES)[name]] * 3, pbc=True)
 
 
 def rattled(name: str, seed: int = 0) -> Atoms:
     """The cubic perovskite `name`, with every atom displaced by about 0.08 Å (hydrogen by less)."""
-    a = LATTICE[name]
+    a = (LATTICE | OXIDES)[name]
     if name == "MAPbI3":
         atoms = Atoms("PbI3", scaled_positions=np.vstack([[0, 0, 0], np.eye(3) / 2]), cell=[a] * 3, pbc=True)
         ring = np.array([[0, np.cos(t), np.sin(t)] for t in np.arange(3) * 2 * np.pi / 3])
@@ -37,7 +38,7 @@ def rattled(name: str, seed: int = 0) -> Atoms:
         atoms = Atoms(name, positions=sites * a, cell=(1 - np.eye(3)) * a / 2, pbc=True)
     else:
         atoms = cubic(name)
-    atoms.rattle(0.08, seed + 100 * list(LATTICE).index(name))
+    atoms.rattle(0.08, seed + 100 * list(LATTICE | OXIDES).index(name))
     return atoms
 
 

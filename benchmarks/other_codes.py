@@ -5,7 +5,6 @@ results/other_codes.json as it ends, with and without the fixed corrections, and
 """
 
 import argparse
-import json
 import sys
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -18,6 +17,7 @@ from ase import Atoms
 from ase.io import read
 from ase.units import GPa, Ry
 from cells import cubic
+from rows import measure
 
 from deltaks.calculators import DeltaKS
 from deltaks.model.catalog import shipped_elements
@@ -132,10 +132,4 @@ if __name__ == "__main__":
     for corrections, title in (True, "corrected"), (False, "uncorrected"):
         for part in arguments.parts or PARTS:
             for name, compute in PARTS[part](arguments.data):
-                if title in json.loads(RESULTS.read_bytes()).get(part, {}).get(name, {}):
-                    continue
-                row = {key: round(float(value), 5) for key, value in compute(corrections).items()}
-                results = json.loads(RESULTS.read_bytes())
-                results.setdefault(part, {}).setdefault(name, {})[title] = row
-                RESULTS.write_text(json.dumps(results, indent=1) + "\n", encoding="utf-8")
-                print(part, name, title, row, flush=True)
+                measure(RESULTS, (part, name, title), partial(compute, corrections))

@@ -13,6 +13,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+import cp2k
 import numpy as np
 from abacus import read_results, write_job
 from cells import timed_cell
@@ -63,6 +64,21 @@ def abacus() -> Rows:
         )
 
 
+def oxide() -> Rows:
+    """CP2K has threads and no MPI, so both get one core."""
+    (atoms, mesh), data = timed_cell("SrTiO3"), {"CP2K_DATA_DIR": str(arguments.cp2k / "share/cp2k/data")}
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "job.inp").write_text(cp2k.job(atoms, mesh))
+        start, command = sum(os.times()[2:4]), [arguments.cp2k / "bin" / "cp2k.ssmp", "job.inp"]
+        theirs = cp2k.read_results(
+            subprocess.check_output(command, cwd=folder, env=threads(1) | data, text=True)
+        )
+        seconds = sum(os.times()[2:4]) - start
+    pbe, ours = job("results", "SrTiO3", cores=1), job("ours", "SrTiO3", "pbe", cores=1)
+    differences = {key: float(np.abs(np.subtract(pbe[key], theirs[key])).mean()) for key in theirs}
+    yield "SrTiO3", {"peer": {"process": seconds}, "ours": ours, "differences": differences}
+
+
 def stock() -> Rows:
     """Multigrid is PySCF's fastest SCF, but has no forces or stress with k-points."""
     for way, mesh in ("multigrid", "stock, SCF alone"), ("fft", "stock"):
@@ -73,7 +89,7 @@ def stock() -> Rows:
 
 
 def labels() -> Rows:
-    for name in "CsPbI3", "MAPbI3":
+    for name in "CsPbI3", "MAPbI3", "SrTiO3":
         yield name, job("label", name, cores=1)
 
 
@@ -109,14 +125,15 @@ def others() -> Rows:
     yield "start", {"first step": first - start, "process": time.perf_counter() - start}
 
 
-GROUPS = {group.__name__: group for group in (abacus, stock, labels, overhead, steps, others)}
+GROUPS = {group.__name__: group for group in (abacus, oxide, stock, labels, overhead, steps, others)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("groups", nargs="*", metavar=" ".join(GROUPS))
     parser.add_argument("--abacus", type=Path, help="the prefix that ABACUS and its mpirun are installed in")
     parser.add_argument("--abacus-job", type=Path, help="a folder with its INPUT, potentials and orbitals")
-    parser.add_argument("--cores", type=int, default=2, help="stock PySCF and labels always get one")
+    parser.add_argument("--cp2k", type=Path, help="the prefix that CP2K is installed in")
+    parser.add_argument("--cores", type=int, default=2, help="CP2K, stock PySCF and labels always get one")
     arguments = parser.parse_args()
     for group in arguments.groups or GROUPS:
         for name, row in GROUPS[group]():

@@ -30,6 +30,13 @@ def tables(results: dict) -> Iterator[tuple[str, list[list[str]]]]:
             [title(name), *times(row, "process"), f"{gap:.2f}", f"{force:.3f}", f"{pressure / KBAR:.1f}"]
         )
     yield "abacus", rows
+    rows = [
+        ["Cell", "CP2K (s)", "deltaks (s)", "Ratio", "Force difference (eV/Å)", "Pressure difference (kbar)"]
+    ]
+    for name, row in results["oxide"].items():
+        force, pressure = row["differences"]["forces"], row["differences"]["pressure"]
+        rows.append([title(name), *times(row, "process"), f"{force:.3f}", f"{pressure / KBAR:.1f}"])
+    yield "oxide", rows
     rows = [["PBE job", "Stock PySCF (s)", "deltaks (s)", "Ratio", "Energy difference (meV)"]]
     for way, job in ("multigrid", "SCF, with multigrid"), ("fft", "SCF, forces and stress, with FFTs"):
         row = results["stock"][way]

@@ -8,7 +8,7 @@ from deltaks.corrections import Corrections
 from deltaks.engine.basis.species import Species
 from deltaks.engine.crystal import Crystal
 from deltaks.engine.grid.collocation import Collocation
-from deltaks.engine.grid.meshes import FINE_XC_CUTOFF, XC_CUTOFF, Meshes
+from deltaks.engine.grid.meshes import FINE_XC_CUTOFF, Meshes
 from deltaks.engine.lattice.vacuum import Vacuum
 from deltaks.engine.system import System
 from deltaks.engine.term import Term
@@ -95,7 +95,7 @@ class Method:
         electrostatic = self.electrostatics(crystal, corrections, vacuum)
         pbe, fine_pbe = (
             partial(with_cores, species, crystal.kinds, partial(exchange_correlation, "PBE", meshes.shape(x)))
-            for x in (XC_CUTOFF, meshes.final_xc_factor)
+            for x in (meshes.xc_factor, meshes.final_xc_factor)
         )
         terms: list[Term] = [
             Kinetic(system),

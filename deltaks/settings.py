@@ -205,7 +205,7 @@ class Settings:
         )
 
     def with_electrons(self, options: Options, atoms: Atoms) -> Options:
-        """The `options` with the charge and spin of `atoms`, and smearing where bands may be partly filled."""
+        """The `options` with the charge and spin of `atoms`, and smearing if bands may be partly filled."""
         electrons = electrons_of(atoms, self.charge, self.spinpol, bool(self.smearing))
         convergence, method = options.convergence, options.method
         width = (defaults.SMEARING if self.smearing is None else self.smearing) / Hartree

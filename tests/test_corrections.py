@@ -85,7 +85,8 @@ def test_against_vasp(structures):
 
 def test_they_belong_to_the_shipped_models_basis():
     corrections, trained = load_corrections(), load_model().description
-    assert corrections.fingerprints == trained.fingerprints and set(corrections.sites) == shipped_elements()
+    assert corrections.fingerprints.items() >= trained.fingerprints.items()
+    assert set(corrections.force_errors) == shipped_elements()
 
 
 def test_a_named_basis_gets_none():

@@ -96,3 +96,16 @@ def test_cuda_gives_what_the_cpu_gives(gpu, method, symbols):
         gpu(lambda: solve("cuda")), solve("cpu"), (5e-4, 5e-4, 5e-4, 2e-5), strict=True
     ):
         np.testing.assert_allclose(found, expected, atol=tolerance)
+
+
+def test_cuda_with_spin_symmetry_and_two_sizes_of_basis(gpu):
+    def solve(device):
+        atoms = bulk("AgI", "rocksalt", 6.1)
+        atoms.calc = DeltaKS(method="pbe", kpts=(2, 2, 2), charge=1, device=device)
+        return [
+            atoms.get_potential_energy(),
+            *atoms.get_magnetic_moments(),
+            atoms.calc.get_pseudo_density(0).mean(),
+        ]
+
+    np.testing.assert_allclose(gpu(lambda: solve("cuda")), solve("cpu"), atol=2e-3)

@@ -27,7 +27,7 @@ def test_a_setting_that_cannot_act_is_refused(mean_field, name, value):
         mean_field.kernel()
 
 
-@pytest.mark.parametrize(("name", "value"), [("nelectron", 6), ("omega", 0.3), ("rcut", 9.0)])
+@pytest.mark.parametrize(("name", "value"), [("spin", 2), ("omega", 0.3), ("rcut", 9.0)])
 def test_so_is_one_of_the_cell(mean_field, name, value):
     setattr(mean_field.cell, name, value)
     with pytest.raises(InputError, match=name):

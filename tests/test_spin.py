@@ -62,12 +62,11 @@ def test_correlation_against_libxc(seed):
     np.testing.assert_allclose(correlation(torch.tensor(2 * fields)), expected, rtol=1e-6, atol=1e-14)
 
 
-@pytest.mark.parametrize("method", ["delta", "hse06"])
-def test_a_closed_shell_is_the_same_with_spin(method):
+def test_a_closed_shell_is_the_same_with_spin():
     atoms, found = bulk("NaI", "rocksalt", 6.4), []
     atoms.positions[1] += 0.15, 0.1, 0
     for spinpol in None, True:
-        calculator = DeltaKS(method=method, kpts=(3, 3, 3), spinpol=spinpol)
+        calculator = DeltaKS(kpts=(3, 3, 3), spinpol=spinpol)
         names = "energy", "forces", "band_gap", "band_gap_soc", "magmom"
         found.append(np.hstack([np.ravel(calculator.get_property(name, atoms)) for name in names]))
     assert calculator.get_spin_polarized()

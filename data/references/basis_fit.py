@@ -21,6 +21,7 @@ import scipy.linalg
 import scipy.optimize
 from ase import Atoms
 from ase.units import Hartree
+from comparison import references
 from elements import FIRST, FURTHER, exponents, ionic_charge, is_polarisation, potential_of
 from plane_waves import matrices
 
@@ -37,7 +38,7 @@ from deltaks.settings import build_cell
 EMPTY_WEIGHTS = 0.6, 0.6, 0.5, 0.4, 0.25, 0.1  # of the lowest empty levels, beside 1 for a filled one
 ROUGH = Options(PBE, cutoff=100.0, any_cutoff=True, convergence=Convergence(1.5e-2, 40, False, 0.4 / Hartree))
 ROUGH_TAIL, STEPS = 0.025, 160
-FOR_CORE_DENSITY = {"Mg": 70}  # hartree
+LEAST_CUTOFFS = {"Mg": 70, "Ba": 130, "La": 200}  # hartree, for a core density and for empty 4f shells
 KEEP_ORBITAL = 6.0  # how much rather an atom's own orbital keeps a long tail than another function does
 
 Shell = tuple[str, int]  # an element and an l
@@ -47,7 +48,9 @@ SHELLS = [(symbol, l) for symbol, shape in FURTHER.items() for l in range(len(sh
 def crystals() -> Iterator[Atoms]:
     """The cells of the plane-wave references, but one further anion for each cation, and covalent ones."""
     anions = dict(zip(compounds.FURTHER_CATIONS + compounds.OLD_CATIONS, cycle(["S", "F", "Se", "F"])))
-    for atoms in compounds.wider_cells():
+    first = [atoms for atoms in references("wider") if "eased" not in atoms.info]
+    kept = [atoms for atoms in first if compounds.pressure(atoms) <= compounds.HIGHEST_PRESSURE]
+    for atoms in [*kept, *compounds.eased(first)]:
         cation, anion = atoms.symbols[0], atoms.symbols[-1]
         if len(atoms) > 2 or anion not in ("F", "S", "Se") or anions[cation] == anion:
             yield atoms
@@ -202,7 +205,7 @@ def cutoff(symbol: str, basis: list) -> float:
     cell = build_cell(
         Atoms(symbol, cell=[9] * 3, pbc=True), {symbol: basis}, defaults.default_pseudo([symbol])
     )
-    needed = max(defaults.cutoff_from_spectra(Species.from_cell(cell, 0)), FOR_CORE_DENSITY.get(symbol, 0))
+    needed = max(defaults.cutoff_from_spectra(Species.from_cell(cell, 0)), LEAST_CUTOFFS.get(symbol, 0))
     return 5.0 * math.ceil(needed / 5)
 
 
@@ -210,7 +213,7 @@ if __name__ == "__main__":
     folder, sums = Path(sys.argv[1]), []
     folder.mkdir(exist_ok=True)
     for seed, atoms in enumerate(crystals()):
-        if not (path := folder / f"{seed}-{atoms.symbols}.npz").exists():
+        if not (path := folder / f"{atoms.symbols}-{atoms.get_volume():.1f}.npz").exists():
             print(atoms.symbols, flush=True)
             np.savez(path, **hamiltonians(atoms, seed))
         sums.append(LevelSum(atoms, **np.load(path)))

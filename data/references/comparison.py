@@ -24,7 +24,7 @@ from deltaks.training.passes import solve_anyway
 
 HERE = Path(__file__).parent
 ROUGH_CUTOFF = 0.7  # of the default; bands need less than forces
-ENOUGH_FOR_BANDS = 150.0
+ENOUGH_FOR_BANDS = 130.0
 FILLED, EMPTY = 3, 3  # the bands on each side of the gap that are compared
 
 
@@ -93,7 +93,7 @@ def band_equations(reference: Atoms, corrections: Corrections) -> tuple[np.ndarr
     cutoff = (
         min(ROUGH_CUTOFF * max(CUTOFFS[symbol] for symbol in reference.symbols), ENOUGH_FOR_BANDS) * Hartree
     )
-    calculation = _solved(reference, Settings("pbe", cutoff=cutoff, tolerance=1e-3, corrections=corrections))
+    calculation = _solved(reference, Settings("pbe", cutoff=cutoff, tolerance=2e-3, corrections=corrections))
     (points, missing), filled = _band_differences(reference, calculation), calculation.crystal.occupied
     return missing / Hartree, level_slopes(calculation, points, slice(filled - FILLED, filled + EMPTY))
 

@@ -8,6 +8,7 @@ from ase import Atoms
 from ase.build import bulk, make_supercell
 from ase.data import covalent_radii
 from ase.symbols import symbols2numbers
+from ase.units import GPa
 
 from deltaks.crystals.prototypes import X
 from deltaks.training import sampling
@@ -76,6 +77,8 @@ SEMICONDUCTORS = (
 )
 # fmt: on
 SMEARING = 0.1  # eV, Fermi-Dirac
+HIGHEST_PRESSURE, EASED_PRESSURE = 70.0, 15.0  # GPa; a reference above the first is not fitted to
+MODULUS, STIFFENING = 100.0, 4.2  # of a typical salt, in Murnaghan's equation of state
 MIXED_HALIDES = 0.35  # the share of training cells with more than one halide
 
 
@@ -161,6 +164,21 @@ def wider_cells() -> Iterator[Atoms]:
     cells += map(perovskite, PEROVSKITES)
     cells += [_from_radii("rocksalt", *pair) for pair in zip(FURTHER_CATIONS, cycle(HALIDES))]
     return (atoms for atoms in cells if compound(atoms) not in unseen)
+
+
+def pressure(reference: Atoms) -> float:
+    return -reference.get_stress()[:3].mean() / GPa
+
+
+def eased(references: Sequence[Atoms]) -> Iterator[Atoms]:
+    """Covalent radii crush many a salt. Each such oxide, fluoride and sulfide again, near EASED_PRESSURE."""
+    for reference in references:
+        if pressure(reference) > HIGHEST_PRESSURE and reference.symbols[-1] in ("O", "F", "S"):
+            first, second = (1 + STIFFENING * p / MODULUS for p in (pressure(reference), EASED_PRESSURE))
+            atoms = Atoms(reference.numbers, reference.positions, cell=reference.cell, pbc=True)
+            atoms.set_cell(atoms.cell * (first / second) ** (1 / STIFFENING / 3), scale_atoms=True)
+            atoms.info = {"family": reference.info["family"], "smearing": SMEARING, "eased": True}
+            yield atoms
 
 
 def semiconductors() -> Iterator[Atoms]:

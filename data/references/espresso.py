@@ -70,6 +70,11 @@ def jobs(name: str) -> Iterator[tuple[Atoms, np.ndarray, int]]:
             "wider-test": lambda: map(compounds.perovskite, compounds.UNSEEN_PEROVSKITES),
         }[name]()
         yield from ((atoms, mean_value_points(atoms), cutoff_of(atoms)) for atoms in cells)
+        if name == "wider":
+            first = [atoms for atoms in read(HERE / "wider.extxyz", ":") if "eased" not in atoms.info]
+            yield from (
+                (atoms, mean_value_points(atoms), cutoff_of(atoms)) for atoms in compounds.eased(first)
+            )
 
 
 def reference(atoms: Atoms, kpoints: np.ndarray, cutoff: int, prefix: Path, folder: Path) -> Atoms:

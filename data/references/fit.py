@@ -19,7 +19,8 @@ import numpy as np
 from ase import Atoms
 from ase.units import Bohr, GPa, Hartree
 from comparison import Difference, band_equations, difference, references
-from core_density import core_density
+from compounds import HIGHEST_PRESSURE, pressure
+from core_density import core_density, filled_hollow
 from core_exchange import combined, from_all_electrons, from_uzh
 from elements import FIRST, FURTHER, ionic_charge, potential_of
 from energy_fit import EnergyFit, Prior
@@ -34,7 +35,7 @@ from deltaks.methods import HSE06
 from deltaks.settings import build_cell
 from deltaks.training.compounds import compound
 
-WITH_CORE_DENSITY = "Na", "Mg"
+CORE_DENSITIES = {"Na": core_density, "Mg": core_density, "Ba": filled_hollow, "La": filled_hollow}
 CORE_CELLS = 36  # the first references, which hold every element
 FURTHER_PRIOR = Prior(
     size=0.03, block=0.25, group=0.15, own=0.2, energy_error=3e-3, force_error=0.01, stress_error=0.1 * GPa
@@ -80,8 +81,8 @@ def from_atoms(start: Corrections, elements: list[str], cache: Path) -> Correcti
             .tolist()
         )
         found.plane_waves[symbol] = [0.0] * (1 + len(COUPLINGS))
-        if symbol in WITH_CORE_DENSITY:
-            density = cached(cache, f"density-{symbol}", partial(core_density, species))
+        if symbol in CORE_DENSITIES:
+            density = cached(cache, f"density-{symbol}", partial(CORE_DENSITIES[symbol], species))
             found.core_densities[symbol], found.plane_waves[symbol] = density
     pairs = {name: row for name, row in found.pairs.items() if set(name.split("-")).isdisjoint(elements)}
     return replace(found, pairs=pairs)
@@ -163,7 +164,7 @@ def halides(cache: Path, data: Path) -> Corrections:
 
 
 def further(cache: Path, _: Path) -> Corrections:
-    cells, elements = references("wider"), sorted(FURTHER)
+    cells, elements = [a for a in references("wider") if pressure(a) <= HIGHEST_PRESSURE], sorted(FURTHER)
     start = with_potentials(from_atoms(load_corrections(), elements, cache), elements, cells, cache)
     return with_energies(start, elements, cells, FURTHER_PRIOR, cache)[0]
 

@@ -119,9 +119,11 @@ def test_smearing_against_stock_pyscf():
 
 def test_only_pbe_takes_a_metal(cubic):
     with pytest.raises(InputError, match="odd number"):
-        DeltaKS(smearing=0.1).get_potential_energy(cubic[:4])
+        DeltaKS(smearing=0.1, spinpol=False).get_potential_energy(cubic[:4])
     with pytest.raises(NoGapError):
         DeltaKS(smearing=0.2, kpts=(3, 3, 3), extrapolate=True).get_potential_energy(bulk("Pb"))
+    with pytest.raises(NoGapError):  # spin is no way round that
+        DeltaKS(kpts=(5, 5, 5), extrapolate=True).get_potential_energy(bulk("Na"))
 
 
 @pytest.mark.parametrize(
@@ -129,6 +131,9 @@ def test_only_pbe_takes_a_metal(cubic):
     [
         ({"soc": "no"}, "True or False"),
         ({"dispersion": "d4"}, "unknown dispersion"),
+        ({"spinpol": "yes"}, "True, False or None"),
+        ({"charge": "one"}, "must be a number"),
+        ({"charge": 34}, "leaves no valence electron"),
         ({"smearing": -0.1}, "positive"),
         ({"reference_cell": [1, 2]}, "three lattice vectors"),
         ({"reference_cell": 3 * np.eye(3)}, "strained by"),

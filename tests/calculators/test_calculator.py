@@ -101,7 +101,7 @@ def test_structures_that_get_no_number(cubic):
     with pytest.raises(InputError, match="never saw Li"):
         DeltaKS().get_potential_energy(bulk("LiCl", "rocksalt", 5.1))
     with pytest.raises(InputError, match="27 valence electrons, an odd number"):
-        DeltaKS().get_potential_energy(cubic[:4])
+        DeltaKS(spinpol=False).get_potential_energy(cubic[:4])
     with pytest.raises(InputError, match="GB of memory"):
         DeltaKS().get_potential_energy(cubic * (7, 7, 7))
     with pytest.raises(NoGapError):
@@ -157,12 +157,13 @@ def test_a_models_basis_runs_no_code(cubic, tmp_path, monkeypatch, form):
     assert not (tmp_path / "ran").exists()
 
 
-def test_a_net_charge_is_refused_and_formal_charges_are_not(cubic):
+def test_the_charge_is_the_sum_of_the_initial_charges(cubic):
     cubic.set_initial_charges([1, 2, -1, -1, -1])
-    assert DeltaKS(method="pbe", kpts=(1, 1, 1)).get_potential_energy(cubic) < 0
-    cubic.set_initial_charges([2, 2, -1, -1, -1])
-    with pytest.raises(InputError, match=r"add up to \+1"):
-        DeltaKS().get_potential_energy(cubic)
+    cubic.calc = DeltaKS(method="pbe", kpts=(1, 1, 1))
+    for electrons in 34, 33:
+        cubic.get_potential_energy()
+        assert cubic.calc.export_properties()["occupations"].sum() == pytest.approx(electrons)
+        cubic.set_initial_charges([2, 2, -1, -1, -1])
 
 
 def test_a_cutoff_meant_for_vasp_is_refused(cubic):

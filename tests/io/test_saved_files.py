@@ -143,10 +143,8 @@ def test_espresso_s_lattices_and_units(saved):
     atoms = saved(text.replace("crystal", "alat"), "scf.in")
     np.testing.assert_allclose(atoms.cell[:], [[-6, 0, 6], [0, 6, 6], [-6, 6, 0]])  # as pw.x's manual has it
     np.testing.assert_allclose(atoms.positions[1], 6)
-    with pytest.raises(InputError, match="neutral"):
-        check_structure(
-            saved((FILES / "09-ibrav.pwi").read_text().replace("nat=", "tot_charge=1, nat="), "a.pwi")
-        )
+    charged = saved((FILES / "09-ibrav.pwi").read_text().replace("nat=", "tot_charge=1, nat="), "a.pwi")
+    assert charged.get_initial_charges().sum() == pytest.approx(1)
 
 
 def test_abacus_s_units_flags_and_comments(saved):

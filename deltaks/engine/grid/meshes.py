@@ -12,6 +12,7 @@ from deltaks.engine.system import System
 XC_CUTOFF = 2.0  # the cutoff of PBE's mesh over the density's, during the SCF
 FINE_XC_CUTOFF = 4.5  # at most for its energy and forces, and for a hybrid's semilocal part
 ENOUGH_FOR_XC = 300.0  # hartree; past this, a finer mesh no longer smooths the forces enough to pay
+ENOUGH_IN_THE_SCF = 200.0  # past this, the density's own mesh moves no force by 0.2 meV/Å
 SOFT_CUTOFF = 42.0  # of the mesh for smooth copies of the basis, at the default cutoff
 LEAST_SAVING = 1.5  # a second mesh pays if its cutoff is this many times lower
 
@@ -34,6 +35,11 @@ class Meshes:
         """The cutoff of the mesh for smooth copies of the basis, over the density's."""
         share = SOFT_CUTOFF / min(self.basis_cutoff, self.cutoff)
         return share if share * LEAST_SAVING < 1 else 1.0
+
+    @property
+    def xc_factor(self) -> float:
+        """The cutoff of the mesh for PBE's potential, over the density's."""
+        return XC_CUTOFF if min(self.cutoff, self.basis_cutoff) < ENOUGH_IN_THE_SCF else 1.0
 
     @property
     def final_xc_factor(self) -> float:
