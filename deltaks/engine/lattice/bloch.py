@@ -73,7 +73,9 @@ class Bloch:
         for layout, slots in enumerate(layouts):
             atoms = np.flatnonzero(own == layout)
             sides.append(Side(atoms, slots, function_of[atoms[:, None] * self.size + slots].ravel()))
-        self.blocks = [Block(self, members, *two, self.size) for two in product(sides, repeat=2)]
+        self.blocks = [
+            Block(self, members, rows, columns, self.size) for rows, columns in product(sides, repeat=2)
+        ]
         self.in_order = np.array_equal(sides[0].functions, np.arange(self.functions))  # and so one block
 
     def zeros(self, like: Tensor) -> Tensor:
