@@ -4,7 +4,8 @@ Each overlays its results.
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from itertools import count, cycle
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from ase.units import GPa
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from deltaks.bands.character import orbital_names
 from deltaks.workflows.properties.band_structure import Bands
 from deltaks.workflows.properties.cubes import Cubes
 from deltaks.workflows.properties.density_of_states import Dos
@@ -24,6 +26,10 @@ WIDTH = 3.5  # inches: a journal's column
 COLOURS = "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#777777"
 DASHES = "-", "--", ":", "-."
 BELOW, ABOVE = 4.0, 4.0  # eV shown on each side of the gap
+DOT, FAINTEST, MOST_DOTTED = 14.0, 0.01, 4  # a whole state's area; the least share drawn; orbitals by default
+
+Range = tuple[float, float]  # in eV from the valence band's top
+Orbitals = str | Sequence[str]  # such as "Pb s, Br p", or elements
 
 
 def _panels(rows: int, height: float) -> tuple[Figure, Any]:
@@ -42,66 +48,85 @@ def _style(number: int) -> dict[str, Any]:
     }
 
 
-def _energy_axis(results: Mapping[str, Bands | Dos]) -> tuple[str, tuple[float, float]]:
+def _energy_axis(results: Mapping[str, Bands | Dos], energies: Range | None) -> tuple[str, Range]:
     gap = max(result.summary["band_gap"] for result in results.values())
-    return rf"$E - E_\mathrm{{{'VBM' if gap else 'F'}}}$ (eV)", (-BELOW, gap + ABOVE)
+    return rf"$E - E_\mathrm{{{'VBM' if gap else 'F'}}}$ (eV)", energies or (-BELOW, gap + ABOVE)
 
 
-def bands_figure(results: Mapping[str, Bands]) -> Figure:
-    """The results share one path."""
-    figure, (axes,) = _panels(1, 3.8)
-    distances, ticks, names = next(iter(results.values())).path.get_linear_kpoint_axis()
-    breaks = np.flatnonzero(np.diff(distances) == 0) + 1
-    curves = {
-        title + (f" {arrow}" if len(result.by_spin) > 1 else ""): own - result.zero
-        for title, result in results.items()
-        for arrow, own in zip("↑↓", result.by_spin, strict=False)
-    }
-    for number, (title, levels) in enumerate(curves.items()):
-        energies = np.insert(levels, breaks, np.nan, axis=0)
-        axes.plot(np.insert(distances, breaks, np.nan), energies, **_style(number))[0].set_label(title)
+def _draw_states(axes: Any, result: Bands, names: list[str]) -> None:
+    """As dots, whose area is a state's weight, times its share of each orbital if any are named."""
+    distances = np.broadcast_to(result.path.get_linear_kpoint_axis()[0][:, None], result.by_spin.shape)
+    weights = 1.0 if result.weights is None else result.weights
+    for name, colour in zip(names or [""], cycle(COLOURS)):
+        areas = weights * result.projections.get(name, 1.0)
+        seen = areas > FAINTEST
+        energies = result.by_spin[seen] - result.zero
+        axes.scatter(
+            distances[seen], energies, DOT * areas[seen], colour, alpha=0.55, linewidths=0, label=name
+        )
+
+
+def bands_figure(
+    results: Mapping[str, Bands], orbitals: Orbitals = (), energies: Range | None = None
+) -> Figure:
+    """The results share one path. Projected or unfolded ones get a panel each."""
+    first = next(iter(results.values()))
+    dotted = bool(first.projections) or first.weights is not None
+    figure, panels = _panels(len(results) if dotted else 1, 0.6 + 3.2 * (len(results) if dotted else 1))
+    distances, ticks, points = first.path.get_linear_kpoint_axis()
+    breaks, curves = np.flatnonzero(np.diff(distances) == 0) + 1, count()
+    names = orbital_names(orbitals, list(first.projections)) or first.main_orbitals(MOST_DOTTED)
+    for axes, (title, result) in zip(cycle(panels), results.items()):
+        for arrow, own in zip("↑↓", result.by_spin if result.weights is None else [], strict=False):
+            style = {"color": "0.6", "linewidth": 0.4} if dotted else _style(next(curves))
+            levels = np.insert(own - result.zero, breaks, np.nan, axis=0)
+            line = axes.plot(np.insert(distances, breaks, np.nan), levels, **style)[0]
+            line.set_label("" if dotted else title + f" {arrow}" * (len(result.by_spin) > 1))
+        if dotted:
+            _draw_states(axes, result, names)
+            axes.set_title(title, fontsize=10)
     labels: dict[float, str] = {}
-    for tick, name in zip(ticks, names, strict=True):
+    for tick, name in zip(ticks, points, strict=True):
         name = re.sub(r"(\d+)", r"$_{\1}$", name.replace("G", "Γ"))
         labels[tick] = f"{labels[tick]}|{name}" if tick in labels else name
-    label, limits = _energy_axis(results)
-    axes.set_xticks(list(labels), labels.values(), fontsize=10 if len(labels) < 10 else 7)
-    axes.set(xlim=(0, distances[-1]), ylim=limits, ylabel=label)
-    axes.grid(axis="x", color="0.8", linewidth=0.6)
-    axes.axhline(0, color="0.6", linewidth=0.6, zorder=0)
-    figure.legend(loc="outside upper center", ncols=3, frameon=False)
+    label, limits = _energy_axis(results, energies)
+    for axes in panels:
+        axes.set_xticks(list(labels), labels.values(), fontsize=10 if len(labels) < 10 else 7)
+        axes.set(xlim=(0, distances[-1]), ylim=limits, ylabel=label)
+        axes.grid(axis="x", color="0.8", linewidth=0.6)
+        axes.axhline(0, color="0.6", linewidth=0.6, zorder=0)
+    if (entries := panels[0].get_legend_handles_labels())[0]:
+        figure.legend(
+            *entries, loc="outside upper center", ncols=4 if dotted else 3, frameon=False, markerscale=2
+        )
     return figure
 
 
-def dos_figure(results: Mapping[str, Dos]) -> Figure:
+def dos_figure(results: Mapping[str, Dos], orbitals: Orbitals = (), energies: Range | None = None) -> Figure:
     """The totals together, if there are several, above a panel of orbitals for each result.
 
     The second spin is drawn downwards.
     """
-    overlay = len(results) > 1
+    overlay, first = len(results) > 1, next(iter(results.values()))
     figure, panels = _panels(len(results) + overlay, 1.2 + 1.7 * (len(results) + overlay))
-    label, limits = _energy_axis(results)
-    names: list[str] = []
+    label, limits = _energy_axis(results, energies)
+    names = orbital_names(orbitals, [*first.by_element, *first.by_orbital]) or first.main_orbitals(
+        len(COLOURS)
+    )
     magnetic = any(result.spins for result in results.values())
     for number, (axes, (title, result)) in enumerate(
         zip(panels[int(overlay) :], results.items(), strict=True)
     ):
         shown = np.abs(result.energies - result.zero - np.mean(limits)) <= np.ptp(limits) / 2
-        energies, parts = result.energies[shown] - result.zero, result.by_orbital
-        names = names or sorted(parts, key=lambda name: -parts[name][shown].sum())[: len(COLOURS)]
+        levels = result.energies[shown] - result.zero
         for sign, own in zip((1, -1), result.spins.values() or [result], strict=False):
-            total, parts, hidden = (
-                sign * own.total[shown],
-                own.by_orbital,
-                "_" * (sign < 0),
-            )  # from the legend
-            axes.fill_between(energies, total, color="0.87", linewidth=0, label=f"{hidden}Total")
-            for name, colour in zip(names, COLOURS, strict=False):
-                axes.plot(
-                    energies, sign * parts[name][shown], color=colour, linewidth=1.1, label=hidden + name
-                )
+            total, parts = sign * own.total[shown], own.by_element | own.by_orbital
+            hidden = "_" * (sign < 0)  # from the legend
+            axes.fill_between(levels, total, color="0.87", linewidth=0, label=f"{hidden}Total")
+            for name, colour in zip(names, cycle(COLOURS)):
+                axes.plot(levels, sign * parts[name][shown], color=colour, linewidth=1.1, label=hidden + name)
             if overlay:
-                panels[0].plot(energies, total, label=hidden + title, **_style(number))
+                panels[0].plot(levels, total, label=hidden + title, **_style(number))
         axes.set_title(title, fontsize=10)
     for axes in panels:
         axes.set(xlim=limits, ylim=(None if magnetic else 0, None), ylabel="States / eV / cell")

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from deltaks.calculation import Calculation
 from deltaks.densities.surfaces import electrostatic_potential
+from deltaks.engine.bloch_sums import plane_wave_coefficients, waves_within
 from deltaks.engine.grid.mesh import Waves, mesh_shape
 from deltaks.engine.scf.eigensolver import Eigensolver
 from deltaks.terms.density import DensityFunctionals
@@ -55,32 +56,17 @@ class UserMesh:
     def orbitals(self, kpoint: np.ndarray, spin: int, bands: Sequence[int]) -> np.ndarray:
         """(band, *shape), each normalised in the cell, at a fractional k-point of the user's cell."""
         crystal, hamiltonian = self.crystal, self.calculation.solution.hamiltonian
-        own, (lattice, fractional) = crystal.to_engine(kpoint), crystal.geometry.numpy()
+        own, lattice = crystal.to_engine(kpoint), crystal.geometry.numpy()[0]
         states = next(Eigensolver(self.calculation.system, own).states(hamiltonian[spin % len(hamiltonian)]))
-        padded = np.zeros((len(bands), len(crystal), crystal.shells.size), np.complex64)
-        padded.reshape(len(bands), -1)[:, crystal.slots] = states[3][0].cpu().numpy().T[list(bands)]
-        axes = [np.arange(n) - n // 2 - round(k) for n, k in zip(self.term.waves.shape, own[0], strict=True)]
-        indices = np.stack(np.meshgrid(*axes, indexing="ij"), -1).reshape(-1, 3)
-        x, y, z = (
-            np.exp(-2j * np.pi * np.outer(axis + k, places)).astype(np.complex64)
-            for axis, k, places in zip(axes, own[0], fractional.T, strict=True)
+        indices, vectors = waves_within(lattice, own[0], self.calculation.meshes.cutoff)
+        waves = np.hstack(
+            list(plane_wave_coefficients(crystal, states[3][0].cpu().numpy()[:, bands], vectors))
         )
-        vectors, waves = (
-            (indices + own) @ (2 * np.pi * np.linalg.inv(lattice).T),
-            np.zeros((len(bands), len(indices)), np.complex64),
-        )
-        for kind in range(len(crystal.species)):
-            atoms = crystal.kinds == kind
-            for slot, transform in enumerate(crystal.shells.transforms(kind, vectors)):
-                for total, strengths in zip(waves, padded[:, atoms, slot], strict=True):
-                    total += (
-                        transform * ((x[:, None, atoms] * (y[:, atoms] * strengths)) @ z[:, atoms].T).ravel()
-                    )
         phase = np.exp(2j * np.pi * np.tensordot(kpoint / self.shape, np.indices(self.shape), 1))
         return (
-            np.array([self._synthesised(indices, total) for total in waves])
+            np.array([self._synthesised(indices, row) for row in waves])
             * phase
-            / abs(np.linalg.det(lattice))
+            / np.sqrt(crystal.geometry.volume.item())
         )
 
     def edge_density(self, conduction: bool) -> np.ndarray:

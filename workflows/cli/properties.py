@@ -1,6 +1,7 @@
 """`deltaks bands`, `dos`, `cubes`, `relax` and `eos`."""
 
 import json
+import math
 import re
 from collections.abc import Callable
 from contextlib import suppress
@@ -34,6 +35,12 @@ Methods = Annotated[
     typer.Option("--method", help="delta (the default), pbe or hse06. Repeat it to overlay."),
 ]
 Fmax = Annotated[float, typer.Option(help="The largest force that may remain, in eV/Å.")]
+Orbitals = Annotated[
+    str, typer.Option(help='Those to draw, such as "Pb s, Br p, Cs"; by default those at the edges.')
+]
+Energies = Annotated[
+    tuple[float, float] | None, typer.Option(help="The range to draw, in eV from the valence band's top.")
+]
 FIGURES = {
     "bands": "bands_figure", "dos": "dos_figure", "relax": "relaxation_figure", "eos": "eos_figure",
     "cubes": "potential_figure",
@@ -43,7 +50,7 @@ FIGURES = {
 def _clear_for(name: str, structure: str, folder: Path) -> None:
     """Another structure's results are neither overwritten nor left to be taken for this one's."""
     resumed = {*folder.glob(f"{name}-*.traj"), *folder.glob(f"{name}-*.points.json")}
-    endings = "|".join(("csv", "cif", "extxyz", "json", "png", "pdf", r"pymatgen\.json"))
+    endings = "|".join(("csv", "cif", "extxyz", "json", "png", "pdf", r"pymatgen\.json", r"states\.csv"))
     own = [
         path
         for path in folder.iterdir()
@@ -73,8 +80,10 @@ def _run(
     methods: list[str] | None,
     as_json: bool,
     parameters: dict[str, Any],
+    **drawing: Any,
 ) -> None:
     """Runs `job` with each method, and writes whatever it gave before reporting a failure."""
+    from deltaks.bands.character import LETTERS, orbital_names
     from deltaks.calculators import DeltaKS
     from deltaks.crystals.checks import check_structure
     from deltaks.io.files import write_json
@@ -83,6 +92,13 @@ def _run(
     from deltaks.workflows.parameters import job_key
 
     check_structure(atoms := read_structure(*source))
+    low, high = drawing.get("energies") or (0, 1)
+    if not -math.inf < low < high < math.inf:
+        raise InputError("--energies takes the lowest and then the highest energy, in eV")
+    possible = [
+        f"{symbol} {letter}".strip() for symbol in sorted(set(atoms.symbols)) for letter in ("", *LETTERS)
+    ]
+    orbital_names(drawing.get("orbitals", ()), possible)
     chosen = [m.strip().lower() for listed in methods or ["delta"] for m in listed.split(",")]
     settings: dict[str, dict[str, Any]] = {method: parameters | {"method": method} for method in chosen}
     for method, own in settings.items():
@@ -114,7 +130,7 @@ def _run(
         }
         if results:
             write_json(folder / f"{name}.json", data)
-            figures.save(getattr(figures, FIGURES[name])(titled), folder / name)
+            figures.save(getattr(figures, FIGURES[name])(titled, **drawing), folder / name)
     if causes:
         raise UnfinishedError("; ".join(causes))
     if as_json:
@@ -151,13 +167,33 @@ def bands(
     methods: Methods = None,
     path: Annotated[str | None, typer.Option(help="Such as GXMGR,MR; by default the standard one.")] = None,
     points: Annotated[int, typer.Option(help="k-points along the path.")] = 200,
+    project: Annotated[
+        bool, typer.Option(help="Give each state's share of the elements and orbitals.")
+    ] = False,
+    unfold: Annotated[
+        str | None,
+        typer.Option(help='To a smaller cell: auto, or its repeats, such as "2 2 2" or nine numbers.'),
+    ] = None,
+    orbitals: Orbitals = "",
+    energies: Energies = None,
     index: Index = None,
     as_json: shared.Json = False,
     **parameters: Any,
 ) -> None:
     """The band structure, with its edges, gaps and effective masses."""
-    job = partial(workflows.bands, path=path, points=points)
-    _run("bands", job, _edges, (file, index), output, methods, as_json, parameters)
+    job = partial(workflows.bands, path=path, points=points, project=project or bool(orbitals), unfold=unfold)
+    _run(
+        "bands",
+        job,
+        _edges,
+        (file, index),
+        output,
+        methods,
+        as_json,
+        parameters,
+        orbitals=orbitals,
+        energies=energies,
+    )
 
 
 @app.command()
@@ -168,13 +204,26 @@ def dos(
     methods: Methods = None,
     width: Annotated[float, typer.Option(help="The Gaussian's standard deviation, in eV.")] = 0.05,
     spacing: Annotated[float, typer.Option(help="Of the DOS's own k-mesh, in 1/Å.")] = 0.1,
+    orbitals: Orbitals = "",
+    energies: Energies = None,
     index: Index = None,
     as_json: shared.Json = False,
     **parameters: Any,
 ) -> None:
     """The density of states: total, and by element and orbital."""
     job = partial(workflows.dos, width=width, spacing=spacing)
-    _run("dos", job, _edges, (file, index), output, methods, as_json, parameters)
+    _run(
+        "dos",
+        job,
+        _edges,
+        (file, index),
+        output,
+        methods,
+        as_json,
+        parameters,
+        orbitals=orbitals,
+        energies=energies,
+    )
 
 
 @app.command()

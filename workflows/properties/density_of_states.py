@@ -12,7 +12,7 @@ from ase.units import Bohr, Hartree
 from scipy import sparse
 from scipy.ndimage import gaussian_filter1d
 
-from deltaks.bands.character import characters
+from deltaks.bands import character
 from deltaks.bands.spectrum import WINDOW
 from deltaks.engine.lattice.kpoints import spaced
 from deltaks.errors import InputError
@@ -55,17 +55,17 @@ class Dos:
 
     @property
     def by_element(self) -> dict[str, np.ndarray]:
-        return {s: self.projected[:, atoms].sum((1, 2)) for s, atoms in self.atoms.symbols.indices().items()}
+        return character.by_element(self.atoms, self.projected)
 
     @property
     def by_orbital(self) -> dict[str, np.ndarray]:
         """With keys such as "Pb p"."""
-        parts = {
-            f"{symbol} {letter}": self.projected[:, atoms, l * l : (l + 1) ** 2].sum((1, 2))
-            for symbol, atoms in self.atoms.symbols.indices().items()
-            for l, letter in enumerate("spdfg")
-        }
-        return {name: part for name, part in parts.items() if part.any()}
+        return character.by_orbital(self.atoms, self.projected)
+
+    def main_orbitals(self, count: int) -> list[str]:
+        return character.main_orbitals(self.by_orbital, self.energies - self.zero, self.summary["band_gap"])[
+            :count
+        ]
 
     def to_pymatgen(self) -> Any:
         """A `CompleteDos`."""
@@ -126,7 +126,7 @@ def dos(atoms: Atoms, width: float = 0.05, spacing: float = 0.1, **parameters: A
     shape = 2 * spaced(spectrum.system.geometry.numpy()[0] * Bohr, 2 * spacing)
     if shape.prod(dtype=float) > MOST_KPOINTS:
         raise InputError(f"a spacing of {spacing:g} 1/Å takes more than {MOST_KPOINTS:,} k-points")
-    channels = [characters(solver, shape, spectrum.count) for solver in spectrum.solvers]
+    channels = [character.characters(solver, shape, spectrum.count) for solver in spectrum.solvers]
     bands = np.array([spectrum.shifted(own[0], n) for n, own in enumerate(channels)]) * Hartree
     top, margin = (summary["cbm"] or zero) + WINDOW * Hartree, 0.5 + 4 * width
     energies = zero + STEP * np.arange((bands.min() - margin - zero) // STEP, (top + margin - zero) // STEP)
