@@ -76,13 +76,13 @@ def _solved(reference: Atoms, settings: Settings) -> Calculation:
     return solve_anyway(reference, points[points[:, 3] > 0, :3], settings)
 
 
+def ends_of(reference: Atoms) -> list[int]:
+    return sorted({0, len(reference.info["kpoints"]) - 1})
+
+
 def _band_differences(reference: Atoms, calculation: Calculation) -> tuple[np.ndarray, np.ndarray]:
     """The first and the last k-point, and the differences (k, band) there. The two codes' zeros differ."""
-    ends, ours, theirs = (
-        sorted({0, len(reference.info["kpoints"]) - 1}),
-        calculation.crystal.occupied,
-        reference.info["occupied"],
-    )
+    ends, ours, theirs = ends_of(reference), calculation.crystal.occupied, reference.info["occupied"]
     points = reference.info["kpoints"][ends, :3]
     own = calculation.bands(points)[:, ours - FILLED : ours + EMPTY] * Hartree
     return points, reference.info["bands"][ends, theirs - FILLED : theirs + EMPTY] - own

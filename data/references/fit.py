@@ -24,7 +24,7 @@ from core_density import core_density, filled_hollow
 from core_exchange import combined, from_all_electrons, from_uzh
 from elements import FIRST, FURTHER, ionic_charge, potential_of
 from energy_fit import EnergyFit, Prior
-from potential_fit import fit_potentials
+from potential_fit import LevelPrior, fit_potentials
 from published_gaps import ammonium_halides, gap_equation, with_published_gaps
 
 from deltaks.conformal import quantile
@@ -40,6 +40,7 @@ CORE_CELLS = 36  # the first references, which hold every element
 FURTHER_PRIOR = Prior(
     size=0.03, block=0.25, group=0.15, own=0.2, energy_error=3e-3, force_error=0.01, stress_error=0.1 * GPa
 )
+FURTHER_LEVELS = LevelPrior(expected=0.04, window=3.0, metal=0.5)
 BAND_CELLS = 89  # the first references, which are enough for the potentials
 
 
@@ -88,11 +89,13 @@ def from_atoms(start: Corrections, elements: list[str], cache: Path) -> Correcti
     return replace(found, pairs=pairs)
 
 
-def with_potentials(start: Corrections, elements: list[str], cells: list[Atoms], cache: Path) -> Corrections:
+def with_potentials(
+    start: Corrections, elements: list[str], cells: list[Atoms], prior: LevelPrior, cache: Path
+) -> Corrections:
     folder = cache / f"bands-{stamp(start)}"
     stored = [cached(folder, atoms.info["key"], partial(band_equations, atoms, start)) for atoms in cells]
     equations = [(np.array(missing), np.array(slopes)) for missing, slopes in stored]
-    changes, errors = fit_potentials(cells, equations, elements, list(map(compound, cells)))
+    changes, errors = fit_potentials(cells, equations, elements, list(map(compound, cells)), prior)
     print(f"Gaps of compounds held out: {np.abs(np.concatenate(errors)).mean() * Hartree:.3f} eV")
     rows = zip(elements, changes, strict=True)
     changed = {symbol: (row + start.plane_waves[symbol]).round(5).tolist() for symbol, row in rows}
@@ -156,7 +159,9 @@ def halides(cache: Path, data: Path) -> Corrections:
     cells, elements = references("train"), sorted(FIRST)
     start = from_atoms(Corrections(LATEST, {}, {}, {}, {}, {}, {}), elements, cache)
     start = with_gaps(
-        with_potentials(start, elements, cells[:BAND_CELLS], cache), ammonium_halides(data), cache
+        with_potentials(start, elements, cells[:BAND_CELLS], LevelPrior(), cache),
+        ammonium_halides(data),
+        cache,
     )
     found, forces = with_energies(start, elements, cells, Prior(), cache)
     left, core = by_element(cells, forces), core_force_errors(start, cells[:CORE_CELLS], cache)
@@ -165,7 +170,9 @@ def halides(cache: Path, data: Path) -> Corrections:
 
 def further(cache: Path, _: Path) -> Corrections:
     cells, elements = [a for a in references("wider") if pressure(a) <= HIGHEST_PRESSURE], sorted(FURTHER)
-    start = with_potentials(from_atoms(load_corrections(), elements, cache), elements, cells, cache)
+    start = with_potentials(
+        from_atoms(load_corrections(), elements, cache), elements, cells, FURTHER_LEVELS, cache
+    )
     return with_energies(start, elements, cells, FURTHER_PRIOR, cache)[0]
 
 

@@ -1,16 +1,34 @@
 """Changes each element's potential so that PBE's levels near the gap are those of plane waves."""
 
+import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from ase import Atoms
 from ase.units import Hartree
-from comparison import FILLED
+from comparison import EMPTY, FILLED, ends_of
 
 LEVEL_WEIGHTS = np.array([0.3, 0.4, 1, 1, 0.4, 0.3])
 LEVEL_ERROR = 0.02 / Hartree
-EXPECTED = 0.02 / Hartree  # by how much a change may be expected to move the gaps that follow it most
 LEAST_SLOPE = 0.02  # a parameter that no level follows is still held
+
+
+@dataclass(frozen=True)
+class LevelPrior:
+    """Chosen by cross-validation over the training references' compounds. In eV."""
+
+    expected: float = 0.02  # by how much a change may be expected to move the gaps that follow it most
+    window: float = math.inf  # above the lowest empty level, over which a level's weight falls
+    metal: float = 1.0  # the weight of a cell without a gap
+
+
+def _relevance(reference: Atoms, prior: LevelPrior) -> np.ndarray:
+    """(k, band). Far above the gap, a compact basis is not meant to be right."""
+    bands, top = reference.info["bands"], reference.info["occupied"]
+    bottom, own = bands[:, top].min(), bands[ends_of(reference), top - FILLED : top + EMPTY]
+    near = np.exp(-(((own - bottom).clip(min=0) / prior.window) ** 2))
+    return near * (1 if bottom > bands[:, top - 1].max() else prior.metal)
 
 
 def fit_potentials(
@@ -18,6 +36,7 @@ def fit_potentials(
     equations: Sequence[tuple[np.ndarray, np.ndarray]],
     elements: list[str],
     folds: Sequence[str],
+    prior: LevelPrior,
 ) -> tuple[np.ndarray, list[np.ndarray]]:
     """The changes (element, parameter), and each cell's gap errors in a fit without its fold.
 
@@ -31,10 +50,11 @@ def fit_potentials(
                 slopes[:, :, elements.index(symbol)] = own[:, :, kind]
         rows = np.dstack([slopes.reshape(*missing.shape, -1), missing])
         gaps.append(rows[:, FILLED] - rows[:, FILLED - 1])
-        common = np.average(rows.mean(0), 0, LEVEL_WEIGHTS**2)  # the two codes' zeros differ
-        levels.append(((rows - common) * LEVEL_WEIGHTS[:, None]).reshape(-1, rows.shape[-1]) / LEVEL_ERROR)
+        weights = LEVEL_WEIGHTS * _relevance(atoms, prior)
+        common = np.tensordot(weights**2, rows, 2) / (weights**2).sum()  # the two codes' zeros differ
+        levels.append(((rows - common) * weights[..., None]).reshape(-1, rows.shape[-1]) / LEVEL_ERROR)
     largest = np.abs(np.vstack(gaps)[:, :-1]).max(0).reshape(len(elements), -1).clip(min=LEAST_SLOPE)
-    ridge = np.diag((largest / EXPECTED).ravel() ** 2)
+    ridge = np.diag((largest * Hartree / prior.expected).ravel() ** 2)
 
     normal = sum(own.T @ own for own in levels)
 
