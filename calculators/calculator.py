@@ -27,7 +27,7 @@ GROUPS = {
     results.derivatives: ("forces", "stress"),
     results.gaps: ("band_gap", "direct_gap", "vbm_kpoint", "cbm_kpoint"),
     results.moments: ("magmom", "magmoms"),
-    results.vacuum: ("vacuum_levels", "work_functions", "ionisation_energies", "electron_affinities"),
+    results.vacuum: results.VACUUM_NAMES,
     results.spin_orbit_gap: ("band_gap_soc",),
     results.gap_uncertainty: ("band_gap_uncertainty",),
     results.force_uncertainty: ("force_uncertainty",),

@@ -11,6 +11,8 @@ from deltaks.calculation import SUSPECT_GAP, Calculation
 from deltaks.densities.moments import atomic_moments
 from deltaks.densities.surfaces import vacuum_levels
 
+VACUUM_NAMES = "vacuum_levels", "work_functions", "ionisation_energies", "electron_affinities"
+
 
 def energies(calculation: Calculation) -> dict[str, Any]:
     """With smearing, `energy` is extrapolated to zero width, and the forces are those of `free_energy`."""
@@ -66,7 +68,9 @@ def spin_summary(calculation: Calculation) -> dict[str, Any]:
 
 def vacuum(calculation: Calculation) -> dict[str, Any]:
     """Of a slab. Each entry has its lower face and then its upper one, along the cell's vector across it."""
-    levels, spectrum = vacuum_levels(calculation) * Hartree, calculation.spectrum
+    if calculation.vacuum is None:
+        return dict.fromkeys(VACUUM_NAMES)
+    levels, spectrum = vacuum_levels(calculation, calculation.vacuum) * Hartree, calculation.spectrum
     found = {"vacuum_levels": levels, "work_functions": levels - spectrum.fermi_level * Hartree}
     edges = spectrum.edges
     return found | {

@@ -62,8 +62,7 @@ def test_a_bulk_crystal_has_no_vacuum():
     atoms = bulk("NaCl", "rocksalt", 5.6)
     with pytest.raises(InputError, match="slab"):
         DeltaKS(dipole=True).get_potential_energy(atoms)
-    with pytest.raises(InputError, match="slab"):
-        DeltaKS(kpts=(1, 1, 1), method="pbe").get_property("vacuum_levels", atoms)
+    assert DeltaKS(kpts=(1, 1, 1), method="pbe").get_property("vacuum_levels", atoms) is None
 
 
 def test_fields_in_a_skewed_cell_against_pyscf():

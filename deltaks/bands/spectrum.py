@@ -128,14 +128,14 @@ class Spectrum:
     @property
     def fermi_level(self) -> float:
         """The middle of the fundamental gap, unless smearing fills states across it."""
-        if self.smearing and not (self.edges and self.edges.gap > SHARP_EDGES * self.smearing):
+        if not (self.edges and self.edges.gap > SHARP_EDGES * self.smearing):
             return self._smeared[1] + self.occupied_shift / 2
         return (self.extrema.valence.energy + self.occupied_shift + self.extrema.conduction.energy) / 2
 
     @cached_property
     def occupations(self) -> np.ndarray:
         """Of `mesh_energies`, from 0 to 1."""
-        if self.smearing:
+        if self.smearing or self._is_plainly_a_metal():
             return self._smeared[0]
         bands = np.arange(self._mesh_levels.shape[2])
         return np.ones_like(self._mesh_levels) * (bands < np.array(self.filled)[:, None, None])

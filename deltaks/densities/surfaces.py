@@ -8,7 +8,6 @@ from torch import Tensor
 
 from deltaks.calculation import Calculation
 from deltaks.engine.lattice.vacuum import Vacuum
-from deltaks.errors import InputError
 from deltaks.terms.density import DensityFunctionals
 from deltaks.terms.dipole import across, dipole_of
 
@@ -22,24 +21,14 @@ def electrostatic_potential(calculation: Calculation, vacuum: Vacuum | None) -> 
     return parts.potentials(calculation.solution.fields[term])[0] / crystal.geometry.volume
 
 
-def vacuum_levels(calculation: Calculation) -> np.ndarray:
+def vacuum_levels(calculation: Calculation, vacuum: Vacuum) -> np.ndarray:
     """Below the slab and above it, along the user's lattice vector that crosses the vacuum."""
-    if (vacuum := calculation.vacuum) is None:
-        raise InputError("a vacuum level needs a neutral slab with 7 Å of vacuum, and the dipole correction")
     crystal, term = calculation.crystal, calculation.term(DensityFunctionals)
     waves, (line, phases) = term.waves, across(vacuum, term.waves)
-    middle = (
-        waves.weights[line] * electrostatic_potential(calculation, None)[line] * phases.conj()
-    ).real.sum()
+    potential, geometry = electrostatic_potential(calculation, None), crystal.geometry
+    middle = (waves.weights[line] * potential[line] * phases.conj()).real.sum()
     dipole = dipole_of(crystal, vacuum, waves)(torch.view_as_complex(calculation.solution.fields[term]))
-    half_step = (
-        2
-        * math.pi
-        * dipole
-        / crystal.geometry.volume
-        * 2
-        * math.pi
-        / crystal.geometry.reciprocal[vacuum.axis].norm()
-    )
+    area = geometry.volume * geometry.reciprocal[vacuum.axis].norm() / (2 * math.pi)
+    half_step = 2 * math.pi * dipole / area
     normal = np.linalg.inv(crystal.reduction)[:, vacuum.axis]  # its Miller indices in the user's cell
     return middle.item() + half_step.item() * np.array([-1, 1]) * np.sign(normal[np.abs(normal).argmax()])

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 CLOSED_SHELLS = "no shell is open"
-MOST_CARRIERS = 0.1  # electrons or holes per atom, up to which a cell is a doped insulator and no metal
+MOST_CARRIERS = 0.08  # electrons or holes per atom, up to which a cell is a doped insulator and no metal
 
 
 @dataclass(frozen=True)

@@ -28,10 +28,8 @@ def dipole_of(crystal: Crystal, vacuum: Vacuum, waves: Waves) -> Callable[[Tenso
     geometry, turns, (line, phases) = waves.geometry, waves.axes[vacuum.axis], across(vacuum, waves)
     sawtooth = 1j * phases * turns / (2 * math.pi * turns.square().clamp(min=1))
     heights = (geometry.fractional[:, vacuum.axis] - vacuum.centre) % 1 - 0.5
-    ions, spacing = (
-        geometry.tensor(crystal.charges) @ heights,
-        2 * math.pi / geometry.reciprocal[vacuum.axis].norm(),
-    )
+    ions = geometry.tensor(crystal.charges) @ heights
+    spacing = 2 * math.pi / geometry.reciprocal[vacuum.axis].norm()
     weighted = geometry.volume * waves.weights[line] * sawtooth.conj()
     return lambda density: spacing * ((weighted * density[:, *line].mean(0)).real.sum() - ions)
 

@@ -10,7 +10,7 @@ from deltaks.errors import DeltaKSError, is_out_of_memory
 from deltaks.workflows.cli import build, campaign, foreign, piezo, properties, scf, screening, training
 
 app = typer.Typer(
-    help="Hybrid-quality gaps, forces and stresses of halide perovskites at the cost of PBE.",
+    help="Hybrid-quality gaps, forces and stresses of perovskites at the cost of PBE.",
     add_completion=False,
     pretty_exceptions_enable=False,
 )

@@ -6,7 +6,10 @@ import sys
 import ase.io
 import numpy as np
 import pytest
+from ase import Atoms
 from ase.build import bulk
+from ase.io.cube import read_cube_data
+from ase.units import Bohr
 
 from deltaks.calculators import DeltaKS
 from deltaks.training.labels import read_labels
@@ -85,3 +88,19 @@ def test_label_survives_a_kill_and_then_trains_a_model_that_beats_pbe(run, tmp_p
     label = read_labels([database])[0]
     gap = DeltaKS(model=model, kpts=(3, 3, 3)).get_property("band_gap", label.atoms)
     assert gap == pytest.approx(label.hse06.gap, abs=0.05)
+
+
+def test_a_magnetic_slab_through_scf_and_cubes(run, tmp_path):
+    """A sheet of hydrogen atoms over one of NaCl, so that one electron is unpaired."""
+    atoms = Atoms("NaClH", [[0, 0, 0.5], [2, 2, 0], [0, 0, 3.2]], cell=[4, 4, 12], pbc=True)
+    ase.io.write(file := tmp_path / "POSCAR", atoms)
+    options = "--method", "pbe", "--kpts", 2, 2, 1, "--tolerance", 1e-3
+    status, output = run("scf", file, *options)
+    assert (
+        status == 0 and "1.000 μB, starting from one unpaired electron" in output and "Vacuum level" in output
+    )
+    found = json.loads(run("cubes", file, "-o", tmp_path, *options, "--json")[1])
+    spin, _ = read_cube_data(str(tmp_path / "cubes-pbe-spin.cube"))
+    assert spin.mean() * atoms.get_volume() / Bohr**3 == pytest.approx(found["magmom"], abs=1e-3)
+    assert np.argmax(found["magmoms"]) == 2 and (tmp_path / "cubes.png").exists()
+    assert "Charge    +1" in run("scf", file, *options, "--charge", 1)[1]
