@@ -38,8 +38,9 @@ from deltaks.training.compounds import compound
 CORE_DENSITIES = {"Na": core_density, "Mg": core_density, "Ba": filled_hollow, "La": filled_hollow}
 CORE_CELLS = 36  # the first references, which hold every element
 FURTHER_PRIOR = Prior(
-    size=0.03, block=0.25, group=0.15, own=0.2, energy_error=3e-3, force_error=0.01, stress_error=0.1 * GPa
-)
+    size=0.018, decay=4.0, smoothness=0.14, block=0.2, group=0.1, own=0.2, crowding=0.02, angular=0.02,
+    energy_error=3e-3, force_error=0.013, stress_error=0.12 * GPa,
+)  # fmt: skip
 FURTHER_LEVELS = LevelPrior(expected=0.04, window=3.0, metal=0.5)
 BAND_CELLS = 89  # the first references, which are enough for the potentials
 
