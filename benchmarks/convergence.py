@@ -9,12 +9,14 @@ import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from io import StringIO
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from ase import Atoms
 from ase.io import read
+from ase.units import Hartree
 from cells import cubic
 from rows import measure
 
@@ -24,7 +26,7 @@ from deltaks.crystals.oxidation import ANIONS, starting_moments
 from deltaks.errors import DeltaKSError
 
 RESULTS = Path(__file__).parent / "results" / "convergence.json"
-CELLS, MOST_ATOMS = 200, 10
+CELLS, DEFAULT_CELLS, MOST_ATOMS = 200, 31, 10
 Rows = Iterator[tuple[str, Callable[[], dict[str, Any]]]]
 
 
@@ -39,7 +41,7 @@ def outcome(atoms: Atoms, properties: tuple[str, ...] = (), **parameters: Any) -
     return found | {"steps": len(steps), "seconds": time.process_time() - start}
 
 
-def database(data: Path) -> Rows:
+def _drawn(data: Path) -> Iterator[tuple[str, Atoms]]:
     """Every third cell has an open shell."""
     text = gzip.decompress((data / "screening" / "mp_structures.extxyz.gz").read_bytes()).decode()
     cells = [atoms for atoms in read(StringIO(text), ":", "extxyz") if len(atoms) <= MOST_ATOMS]
@@ -50,7 +52,21 @@ def database(data: Path) -> Rows:
             (open_shell if starting_moments(symbols).any() else closed).append(cells[index])
     for number in range(CELLS):
         atoms = (open_shell if number % 3 == 0 else closed).pop()
-        yield f"{number} {atoms.info['formula']}", partial(outcome, atoms, method="pbe")
+        yield f"{number} {atoms.info['formula']}", atoms
+
+
+def database(data: Path) -> Rows:
+    """On the coarsest density mesh that is accepted, and fewer k-points: a third of the cost."""
+    for name, atoms in _drawn(data):
+        cutoff = defaults.LEAST_CUTOFF_SHARE * max(defaults.CUTOFFS[symbol] for symbol in atoms.symbols)
+        settings = {"cutoff": max(cutoff, defaults.LEAST_CUTOFF) * Hartree + 1, "kspacing": 0.4}
+        yield name, partial(outcome, atoms, method="pbe", **settings)
+
+
+def default_meshes(data: Path) -> Rows:
+    return (
+        (name, partial(outcome, atoms, method="pbe")) for name, atoms in islice(_drawn(data), DEFAULT_CELLS)
+    )
 
 
 def vacancies(_: Path) -> Rows:
@@ -71,7 +87,7 @@ def slabs(_: Path) -> Rows:
             yield f"{formula}, {vacuum} Å", partial(outcome, atoms, ("work_functions",), method=method)
 
 
-PARTS = {part.__name__: part for part in (vacancies, slabs, database)}
+PARTS = {part.__name__: part for part in (vacancies, slabs, database, default_meshes)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

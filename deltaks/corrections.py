@@ -48,6 +48,10 @@ class Corrections:
     # What is left between our HSE06 and other codes', as half-widths of 90% intervals.
     gap_error: float = 0.0
     force_errors: dict[str, float] = field(default_factory=dict)
+    spin_stiffness: dict[str, float] = field(default_factory=dict)  # its height, for the transition metals
+
+    def stiffness(self, species: Species) -> float:
+        return self.spin_stiffness.get(species.symbol, 0.0) * self.covers(species)
 
     def covers(self, species: Species) -> bool:
         return self.fingerprints.get(species.symbol) == species.fingerprint

@@ -26,6 +26,7 @@ from deltaks.terms.hartree import hartree
 from deltaks.terms.kinetic import Kinetic
 from deltaks.terms.local_potential import local_potential
 from deltaks.terms.plane_wave_correction import PlaneWaveCorrection
+from deltaks.terms.spin_stiffness import spin_stiffness
 from deltaks.terms.xc import exchange_correlation
 
 
@@ -92,7 +93,13 @@ class Method:
     ) -> list[Term]:
         crystal, collocation = system.crystal, meshes.collocation(system)
         species = self.potentials(crystal.species, corrections)
-        electrostatic = self.electrostatics(crystal, corrections, vacuum)
+        others = self.electrostatics(crystal, corrections, vacuum)
+        if (
+            corrections
+            and crystal.state.spins > 1
+            and any(heights := list(map(corrections.stiffness, crystal.species)))
+        ):
+            others.append(partial(spin_stiffness, heights, crystal.kinds))
         pbe, fine_pbe = (
             partial(with_cores, species, crystal.kinds, partial(exchange_correlation, "PBE", meshes.shape(x)))
             for x in (meshes.xc_factor, meshes.final_xc_factor)
@@ -101,7 +108,7 @@ class Method:
             Kinetic(system),
             nonlocal_potential.NonlocalPotential(system, species),
             Ewald(crystal),
-            DensityFunctionals(collocation, [*electrostatic, pbe], final=[*electrostatic, fine_pbe]),
+            DensityFunctionals(collocation, [*others, pbe], final=[*others, fine_pbe]),
         ]
         for build in self.own_terms:
             terms += build(Ingredients(system, meshes, collocation, self.hybrid, model))

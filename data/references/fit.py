@@ -26,9 +26,11 @@ from elements import FIRST, FURTHER, ionic_charge, potential_of
 from energy_fit import EnergyFit, Prior
 from potential_fit import LevelPrior, fit_potentials
 from published_gaps import ammonium_halides, gap_equation, with_published_gaps
+from spin_stiffness import spin_stiffness
 
 from deltaks.conformal import quantile
 from deltaks.corrections import COUPLINGS, FOLDER, LATEST, Corrections, load_corrections
+from deltaks.crystals.oxidation import GROUPS
 from deltaks.defaults import BASIS
 from deltaks.engine.basis.species import Species
 from deltaks.methods import HSE06
@@ -83,6 +85,9 @@ def from_atoms(start: Corrections, elements: list[str], cache: Path) -> Correcti
             .tolist()
         )
         found.plane_waves[symbol] = [0.0] * (1 + len(COUPLINGS))
+        if symbol in GROUPS:
+            stiffness = partial(spin_stiffness, species, ionic_charge(symbol))
+            found.spin_stiffness[symbol] = round(cached(cache, f"spin-{symbol}", stiffness), 5)
         if symbol in CORE_DENSITIES:
             density = cached(cache, f"density-{symbol}", partial(CORE_DENSITIES[symbol], species))
             found.core_densities[symbol], found.plane_waves[symbol] = density

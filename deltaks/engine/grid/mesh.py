@@ -71,6 +71,14 @@ class Waves:
         )
         return (x[:, None] * (y * strengths)) @ z.T
 
+    def gaussians(self, heights: np.ndarray, width: float) -> Tensor:
+        """The coefficients of a Gaussian on each atom."""
+        atoms = self.geometry.tensor(np.flatnonzero(heights))
+        shape = (2 * math.pi * width**2) ** 1.5 * torch.exp(-self.squares * width**2 / 2)
+        return (
+            shape * self.structure_factor(self.geometry.tensor(heights)[atoms], atoms) / self.geometry.volume
+        )
+
     def structure_factor_of(self, chosen: np.ndarray) -> Tensor:
         """Of the atoms in a mask."""
         atoms = self.geometry.tensor(np.flatnonzero(chosen))
