@@ -10,8 +10,11 @@ demo: $(INSTALLED)
 	$(BIN)/deltaks scf examples/CsPbI3.cif
 
 # One thread for each worker: torch crawls when there are more threads than cores.
+# glibc otherwise gives each large array back to the system, and takes as long to get it again.
+KEEP_MEMORY = MALLOC_MMAP_THRESHOLD_=1073741824 MALLOC_TRIM_THRESHOLD_=1073741824
+
 test: $(INSTALLED)
-	OMP_NUM_THREADS=1 MKL_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
+	OMP_NUM_THREADS=1 MKL_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(KEEP_MEMORY) $(BIN)/pytest -n 2 --dist loadfile
 
 # mypy cannot follow setuptools' package-dir mapping, so it reads an installed copy.
 lint: $(INSTALLED)

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from deltaks.engine.scf.filling import Filling, fill, filled_bands, gap_above
 from deltaks.engine.scf.mixing import Mixer
-from deltaks.engine.scf.policies import HeldTerms, KpointSchedule, needs_double_precision
+from deltaks.engine.scf.policies import Annealing, HeldTerms, KpointSchedule, needs_double_precision
 from deltaks.engine.system import System
 from deltaks.engine.term import Term
 from deltaks.errors import ConvergenceError, NoGapError
@@ -66,17 +66,18 @@ def converge(
     held = HeldTerms(system, [term for term in terms if term.expensive], density, tolerance)
     inputs = {term: term.field(density) for term in mixed}
     residual, gap = mixer.first_residual, math.inf
+    annealing = Annealing(smearing, crystal.state.spins)
     mixer.move_on()
     for number in range(1, convergence.steps + 1):
         tangent = held.near(density)
         operators = (term.operator(field) for term, field in inputs.items())
         hamiltonian = system.symmetrise.tiles(sum(operators, tangent.tiles))
-        precise = kpoints.is_whole and needs_double_precision(residual, tolerance)
+        precise = kpoints.is_whole and annealing.is_cold and needs_double_precision(residual, tolerance)
         filling = fill(
             kpoints.solver,
             kpoints.weights,
             hamiltonian if precise else hamiltonian.float(),
-            smearing,
+            annealing.smearing,
             precise,
         )
         density = filling.density
@@ -89,7 +90,13 @@ def converge(
             convergence.report(Step(number, residual, gap))
         if not math.isfinite(residual):
             break
-        if mixer.stuck and needs_gap and not smearing and gap < -PLAIN_OVERLAP and number > LEAST_TRIES:
+        if (
+            mixer.stuck
+            and needs_gap
+            and not annealing.smearing
+            and gap < -PLAIN_OVERLAP
+            and number > LEAST_TRIES
+        ):
             break
         if number == 1:
             mixer.first_residual = residual
@@ -106,7 +113,11 @@ def converge(
             ]
         )
         inputs = _as_fields(mixer(proposal, error, _measured(inputs, len(crystal))), inputs)
-        if kpoints.advance(number, residual) | held.advance(density, residual):
+        if (
+            kpoints.advance(number, residual)
+            | held.advance(density, residual)
+            | annealing.advance(mixer, residual)
+        ):
             mixer.move_on()
     if gap < SMALLEST_GAP and needs_gap and not smearing:
         raise NoGapError

@@ -1,4 +1,4 @@
-"""The ways in which the SCF saves time. None of them changes the solution that it converges to."""
+"""How the SCF saves time, and finds its way. None of this changes the equations that it solves."""
 
 from collections.abc import Sequence
 
@@ -7,6 +7,7 @@ from torch import Tensor
 
 from deltaks.engine.lattice.kpoints import sparse
 from deltaks.engine.scf.eigensolver import Eigensolver
+from deltaks.engine.scf.mixing import Mixer
 from deltaks.engine.scf.tangent import Tangent
 from deltaks.engine.system import System
 from deltaks.engine.term import Linear, Term
@@ -43,6 +44,38 @@ class KpointSchedule:
         if self.is_whole or (residual >= self.SPARSE_ABOVE and step < self.SPARSE_STEPS):
             return False
         self.solver, self.weights = self._whole
+        return True
+
+
+class Annealing:
+    """A flat level at the Fermi level is full in one step and empty in the next, and no mixing settles it.
+
+    An SCF that sticks far from a solution is therefore warmed once, and then cooled in stages.
+    """
+
+    FAR, COOLING, COLD = 1e-2, 0.7, 1e-3  # a residual; each stage's width over the last; the least width
+    WARM, WARM_WITH_SPIN = 0.03, 0.012  # a magnet is kept cool enough to hold its order
+    SETTLED = 0.6  # a stage ends at this residual over its width
+
+    def __init__(self, smearing: float, spins: int) -> None:
+        self.final = self.smearing = smearing
+        self._warm: float | None = self.WARM if spins == 1 else self.WARM_WITH_SPIN
+
+    @property
+    def is_cold(self) -> bool:
+        return self.smearing == self.final
+
+    def advance(self, mixer: Mixer, residual: float) -> bool:
+        """Returns whether the smearing has changed."""
+        if self._warm and mixer.stuck and residual > self.FAR:
+            self.smearing, self._warm = max(self._warm, self.final), None
+            mixer.changes.clear()
+            return True
+        if self.is_cold or residual > self.SETTLED * self.smearing:
+            return False
+        self.smearing *= self.COOLING
+        if self.smearing < max(self.final, self.COLD):
+            self.smearing = self.final
         return True
 
 

@@ -92,7 +92,7 @@ def test_label_survives_a_kill_and_then_trains_a_model_that_beats_pbe(run, tmp_p
 
 def test_a_magnetic_slab_through_scf_and_cubes(run, tmp_path):
     """A sheet of hydrogen atoms over one of NaCl, so that one electron is unpaired."""
-    atoms = Atoms("NaClH", [[0, 0, 0.5], [2, 2, 0], [0, 0, 3.2]], cell=[4, 4, 12], pbc=True)
+    atoms = Atoms("NaClH", [[0, 0, 0.5], [2, 2, 0], [0, 0, 3.2]], cell=[4, 4, 11], pbc=True)
     ase.io.write(file := tmp_path / "POSCAR", atoms)
     options = "--method", "pbe", "--kpts", 2, 2, 1, "--tolerance", 1e-3
     status, output = run("scf", file, *options)
@@ -103,4 +103,5 @@ def test_a_magnetic_slab_through_scf_and_cubes(run, tmp_path):
     spin, _ = read_cube_data(str(tmp_path / "cubes-pbe-spin.cube"))
     assert spin.mean() * atoms.get_volume() / Bohr**3 == pytest.approx(found["magmom"], abs=1e-3)
     assert np.argmax(found["magmoms"]) == 2 and (tmp_path / "cubes.png").exists()
+    # Without that electron, a flat level is pinned at the Fermi level, and only annealing settles it.
     assert "Charge    +1" in run("scf", file, *options, "--charge", 1)[1]
