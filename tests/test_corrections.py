@@ -38,7 +38,7 @@ def test_gaps_against_borlidos_benchmark(name, lattice, pbe, hse06):
 
 
 def test_a_new_label_has_core_exchange_and_the_model_still_matches_it():
-    label = compute_label(bulk("AgCl", "rocksalt", 5.549), Settings("pbe", kpts=(5, 5, 5)))
+    label = compute_label(bulk("AgCl", "rocksalt", 5.549), Settings("pbe", kpts=(9, 9, 9)))
     label.atoms.info["family"] = "rocksalt"
     assert label.provenance.corrections == 1 and label.hse06.gap == pytest.approx(2.43, abs=0.1)
     assert evaluate(load_model(), [label]).errors("delta")["gap"] < 0.04

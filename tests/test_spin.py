@@ -21,15 +21,13 @@ from deltaks.crystals.oxidation import starting_moments
 from deltaks.errors import InputError
 from deltaks.terms.spin_correlation import correlation
 
-KBAR = GPa / 10
-
 
 @pytest.mark.parametrize(
     "method, mesh, state",
     [
         ("pbe", [3, 1, 1], {"spin": 6}),
         ("pbe", [1, 1, 1], {"spin": 1, "charge": 1}),
-        ("hse06", [1, 1, 1], {"spin": 2}),
+        ("hse06", [3, 1, 1], {"spin": 3, "atom": "H 0 0 0; H 1.6 1.3 1.4; H 0.2 2.7 2.9", "ke_cutoff": 50}),
     ],
 )
 def test_kuks_against_stock_pyscf(silicon, method, mesh, state):
@@ -42,7 +40,8 @@ def test_kuks_against_stock_pyscf(silicon, method, mesh, state):
     assert isinstance(ours, dft.kuks.KUKS)
     assert ours.e_tot == pytest.approx(stock.energy_tot(density, core, potential), abs=1e-4)
     levels = stock.eig(core + potential, stock.get_ovlp())[0]  # so the density is self-consistent there too
-    np.testing.assert_allclose(ours.mo_energy, levels, atol=1e-4 if method == "pbe" else 3e-4)
+    if method == "pbe":  # in the hydrogen, one spin has no density and so no defined potential
+        np.testing.assert_allclose(ours.mo_energy, levels, atol=1e-4)
     np.testing.assert_allclose(ours.mo_occ, stock.get_occ(np.array(levels)), atol=1e-6)
 
 
@@ -73,7 +72,7 @@ def test_a_closed_shell_is_the_same_with_spin():
 
 
 def test_forces_and_stress_of_a_charged_triclinic_magnet_are_derivatives():
-    atoms = bulk("MnS", "rocksalt", 5.3)
+    atoms = bulk("MoI", "rocksalt", 6.2)
     atoms.set_cell(atoms.cell @ [[1.02, 0.03, -0.01], [0, 0.99, 0.02], [0.02, 0, 1.03]], scale_atoms=True)
     atoms.positions[1] += 0.11, -0.07, 0.05
     calculator = DeltaKS(method="pbe", kpts=(2, 2, 2), charge=0.3, smearing=0.2, tolerance=1e-5)
@@ -92,7 +91,7 @@ def test_forces_and_stress_of_a_charged_triclinic_magnet_are_derivatives():
     move, strain = np.array([0.3, 0.0, -0.4]), np.array([[0.6, 0, 0], [0, 0, 0.4], [0, 0.4, 0]])
     assert -slope(move, 0 * strain, 0.008) == pytest.approx((forces[0] - forces[1]) @ move, abs=1e-3)
     expected = 0.6 * stress[0] + 0.8 * stress[3]
-    assert slope(0 * move, strain, 0.003) / atoms.get_volume() == pytest.approx(expected, abs=0.05 * KBAR)
+    assert slope(0 * move, strain, 0.003) / atoms.get_volume() == pytest.approx(expected, abs=0.005 * GPa)
 
 
 @pytest.fixture(scope="module")

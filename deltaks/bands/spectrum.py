@@ -74,7 +74,7 @@ class Spectrum:
     @cached_property
     def mesh_energies(self) -> np.ndarray:
         """(channel, k, band), at the SCF's irreducible k-points."""
-        return np.array([self.shifted(levels, channel) for channel, levels in enumerate(self._mesh_levels)])
+        return self._mesh_levels + self.occupied_shift * self.occupations
 
     def _known(self, channel: int) -> tuple[np.ndarray, Tensor]:
         """Further points from which the search for the edges may start, with their bands."""

@@ -155,9 +155,13 @@ class MeanField(BesidePySCF):
             self.e_free, self.e_zero = solution.energy, solution.energy + entropy_term / 2
             self.entropy = entropy_term / self._width
         energies, orbitals = Matrices(calculation, self.kpts).orbitals(calculation)
-        filled = solution.filling.occupations[:, calculation.system.own_kpoint] * calculation.scalar.capacity
+        filled = solution.filling.occupations[:, calculation.system.own_kpoint]
         filled = np.pad(filled, ((0, 0), (0, 0), (0, energies.shape[2] - filled.shape[2])))
-        self.mo_energy, self.mo_coeff, self.mo_occ = map(self._from_channels, (energies, orbitals, filled))
+        # In a metal, the shift of the filled levels follows each one's occupation, and not its band's.
+        by_band = np.arange(filled.shape[2]) < np.array(calculation.scalar.filled)[:, None, None]
+        energies += calculation.occupied_shift * (filled - by_band)
+        found = energies, orbitals, filled * calculation.scalar.capacity
+        self.mo_energy, self.mo_coeff, self.mo_occ = map(self._from_channels, found)
         if self.chkfile:
             self.dump_chk(str(self.chkfile))
         self._finalize()

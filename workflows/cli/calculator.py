@@ -60,6 +60,8 @@ def numbers(values: Any, width: int, decimals: int) -> str:
 
 def spin_lines(results: dict[str, Any]) -> list[str]:
     """Nothing for a neutral cell whose shells are all closed."""
+    if "spin_start" not in results:  # a relaxation's summary has only the moments
+        return [f"Moment    {numbers([results['magmom']], 0, 3)} μB"] if "magmom" in results else []
     lines = [f"Charge    {results['charge']:+g}, in a uniform background"] if results["charge"] else []
     if results["spin_polarised"]:
         moment = numbers([results["magmom"]], 0, 3)
