@@ -62,6 +62,7 @@ PEROVSKITES = (
     "Cs Sr Cl 5.75", "Mg Si O 3.53", "Tl Mg F 4.1", "La In O 4.17", "K Ni F 4.0", "Sr Sn S 5.0",
     "Cs Hg Cl 5.45", "Na W O 3.88", "Cs Ca Br 5.75", "Bi Al O 3.78", "K Cu F 4.05", "La Cr O 3.85",
     "Cs Au Cl 5.2", "Sr V O 3.86", "K Fe F 4.0", "Cs Ba I 6.6", "Y Mn O 3.78", "Rb Sr F 4.8", "Pb Hf S 5.0",
+    "Rb Mg F 4.15", "Cs Mg F 4.28", "Na Zn F 4.02",
 )
 # Their sets of elements are in no training cell.
 UNSEEN_PEROVSKITES = (

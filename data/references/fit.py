@@ -44,7 +44,7 @@ FURTHER_PRIOR = Prior(
     energy_error=3e-3, force_error=0.013, stress_error=0.12 * GPa,
 )  # fmt: skip
 FURTHER_LEVELS = LevelPrior(expected=0.04, window=3.0, metal=0.5)
-BAND_CELLS = 89  # the first references, which are enough for the potentials
+BAND_CELLS, FURTHER_BAND_CELLS = 89, 307  # the first references, which are enough for the potentials
 
 
 def cached(folder: Path, name: str, compute: Callable[[], Any]) -> Any:
@@ -177,7 +177,11 @@ def halides(cache: Path, data: Path) -> Corrections:
 def further(cache: Path, _: Path) -> Corrections:
     cells, elements = [a for a in references("wider") if pressure(a) <= HIGHEST_PRESSURE], sorted(FURTHER)
     start = with_potentials(
-        from_atoms(load_corrections(), elements, cache), elements, cells, FURTHER_LEVELS, cache
+        from_atoms(load_corrections(), elements, cache),
+        elements,
+        cells[:FURTHER_BAND_CELLS],
+        FURTHER_LEVELS,
+        cache,
     )
     return with_energies(start, elements, cells, FURTHER_PRIOR, cache)[0]
 
