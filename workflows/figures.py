@@ -56,7 +56,7 @@ def _energy_axis(results: Mapping[str, Bands | Dos], energies: Range | None) -> 
 def _draw_states(axes: Any, result: Bands, names: list[str]) -> None:
     """As dots, whose area is a state's weight, times its share of each orbital if any are named."""
     distances = np.broadcast_to(result.path.get_linear_kpoint_axis()[0][:, None], result.by_spin.shape)
-    weights = 1.0 if result.weights is None else result.weights
+    weights = np.ones(result.by_spin.shape) if result.weights is None else result.weights
     for name, colour in zip(names or [""], cycle(COLOURS)):
         areas = weights * result.projections.get(name, 1.0)
         seen = areas > FAINTEST

@@ -70,7 +70,7 @@ def repeats_of(atoms: Atoms, unfold: Any) -> np.ndarray:
 
 def standard_path(cell: Cell, points: int) -> BandPath:
     """A strained cube keeps the cube's names for its points."""
-    metric = cell[:] @ cell[:].T
+    metric = cell.array @ cell.array.T
     if np.abs(metric / metric.diagonal().mean() - np.eye(3)).max() > NEARLY_CUBIC:
         return cell.bandpath(npoints=points)
     cubic = Cell.new([1, 1, 1]).bandpath(npoints=points)

@@ -65,7 +65,7 @@ class Bands:
         inner = special & ~np.r_[True, special[:-1]] & ~np.r_[special[1:], True]
         rows, reciprocal = (
             np.repeat(np.arange(len(points)), 1 + inner),
-            Lattice(self.path.cell[:]).reciprocal_lattice,
+            Lattice(self.path.cell.array).reciprocal_lattice,
         )
         energies = {spin: own[rows].T for spin, own in zip((Spin.up, Spin.down), self.by_spin, strict=False)}
         return BandStructureSymmLine(
@@ -152,13 +152,14 @@ def bands(
     if spectrum.edges:
         for name, mass in zip(("hole_mass", "electron_mass"), spectrum.masses, strict=True):
             summary[name] = {"mean": mass.mean} | vars(mass)
-    folded, weights = route.kpts @ repeats.T, None
+    folded = route.kpts @ repeats.T
+    weights: np.ndarray | None = None
     energies = spectrum.all_energies(folded, precise=False)[..., : spectrum.count] * Hartree
     if unfolded:
         summary["repeats"], cutoff = repeats.astype(int), calculator.calculation.meshes.cutoff * WAVE_SHARE
         weights = np.array(
             [
-                spectral_weights(own, cell[:] / Bohr, route.kpts, spectrum.count, cutoff)
+                spectral_weights(own, cell.array / Bohr, route.kpts, spectrum.count, cutoff)
                 for own in spectrum.solvers
             ]
         )
