@@ -9,7 +9,6 @@ import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from io import StringIO
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +25,7 @@ from deltaks.crystals.oxidation import ANIONS, starting_moments
 from deltaks.errors import DeltaKSError
 
 RESULTS = Path(__file__).parent / "results" / "convergence.json"
-CELLS, DEFAULT_CELLS, MOST_ATOMS = 200, 31, 10
+CELLS, MOST_ATOMS = 200, 10
 Rows = Iterator[tuple[str, Callable[[], dict[str, Any]]]]
 
 
@@ -56,17 +55,11 @@ def _drawn(data: Path) -> Iterator[tuple[str, Atoms]]:
 
 
 def database(data: Path) -> Rows:
-    """On the coarsest density mesh that is accepted, and fewer k-points: a third of the cost."""
+    """On the coarsest density mesh that is accepted, and fewer k-points, to save time."""
     for name, atoms in _drawn(data):
         cutoff = defaults.LEAST_CUTOFF_SHARE * max(defaults.CUTOFFS[symbol] for symbol in atoms.symbols)
         settings = {"cutoff": max(cutoff, defaults.LEAST_CUTOFF) * Hartree + 1, "kspacing": 0.4}
         yield name, partial(outcome, atoms, method="pbe", **settings)
-
-
-def default_meshes(data: Path) -> Rows:
-    return (
-        (name, partial(outcome, atoms, method="pbe")) for name, atoms in islice(_drawn(data), DEFAULT_CELLS)
-    )
 
 
 def vacancies(_: Path) -> Rows:
@@ -87,7 +80,7 @@ def slabs(_: Path) -> Rows:
             yield f"{formula}, {vacuum} Å", partial(outcome, atoms, ("work_functions",), method=method)
 
 
-PARTS = {part.__name__: part for part in (vacancies, slabs, database, default_meshes)}
+PARTS = {part.__name__: part for part in (vacancies, slabs, database)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
